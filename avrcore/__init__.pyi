@@ -5,7 +5,16 @@ from .formats import Matrix, TwoSets
 from .hooks import hookimpl
 from .interfaces.dataset import Dataset, Limit, Problem, Source, Tags
 from .interfaces.format import ProblemFormat, Table
-from .interfaces.network import Encoder, Features, Reasoner, ReasonerSetup, Reasoning, Shape
+from .interfaces.network import (
+    Encoder,
+    Features,
+    Reason,
+    Reasoner,
+    ReasonerSetup,
+    Reasoning,
+    Shape,
+    StagedEncoder,
+)
 from .interfaces.objective import (
     Batch,
     CompletionLoss,
@@ -38,11 +47,13 @@ __all__ = [
     "Problem",
     "ProblemFormat",
     "Question",
+    "Reason",
     "Reasoner",
     "ReasonerSetup",
     "Reasoning",
     "Shape",
     "Source",
+    "StagedEncoder",
     "Table",
     "Tags",
     "TwoSets",

@@ -77,7 +77,7 @@ def evaluate(
     stored, chosen = Run(run), hardware.choose_device(device)
     with hardware.using(chosen):
         model = stored.model(chosen, stored.recipe_with(overrides or {}))
-        recipe, store, held_out = open_held_out(stored, overrides, ("val", "test"))
+        recipe, store, held_out = open_held_out(stored, overrides, ("val", "test"), model.encoder)
         packs = held_out.packs
         if predictions is None and not any(pack.labelled.any() for pack in packs.values()):
             raise UserError(

@@ -6,15 +6,17 @@ import types
 import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, NewType, Self, TypeVar
 
 import attrs
 import cattrs
 
 from avrcore.errors import UserError, suggest
-from avrcore.registry import component
+from avrcore.registry import component, run_folder
 
 T = TypeVar("T")
+RunPath = NewType("RunPath", Path)
+"""A run's folder, or a ``pretrained/...`` name."""
 
 
 @attrs.frozen
@@ -102,6 +104,12 @@ def _path(value: Any, _: type) -> Path:
     return Path(os.path.abspath(os.path.expanduser(value)))  # noqa: PTH100, PTH111 (links keep their names)
 
 
+def _run_path(value: Any, _: Any) -> Path:
+    """A trained model keeps its name, which still holds in another install."""
+    path = _path(value, Path)
+    return path if _path(run_folder(value), Path) == path else Path(value)
+
+
 def _literal(value: Any, target: Any) -> Any:
     if not any(value == choice and type(value) is type(choice) for choice in typing.get_args(target)):
         raise ValueError(f"must be one of {', '.join(map(repr, typing.get_args(target)))}")
@@ -124,6 +132,7 @@ _converter.register_structure_hook(str, _exactly(str, "text in quotes"))
 _converter.register_structure_hook(int, _whole)
 _converter.register_structure_hook(float, _finite)
 _converter.register_structure_hook(Path, _path)
+_converter.register_structure_hook(RunPath, _run_path)
 _converter.register_structure_hook_func(lambda kind: typing.get_origin(kind) is Literal, _literal)
 _converter.register_structure_hook_func(lambda kind: typing.get_origin(kind) is tuple, _tuple)
 
@@ -140,6 +149,8 @@ def structure(value: Any, target: type[T], where: str) -> T:
     if not attrs.has(target):
         try:
             return _converter.structure(value, target)
+        except UserError as error:
+            raise UserError(f"{where}: {error}") from error
         except (ValueError, TypeError, AttributeError, OverflowError) as error:
             raise UserError(f"{where} {error}, not {value!r}.") from error
     if not isinstance(value, Mapping):

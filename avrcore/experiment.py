@@ -9,6 +9,7 @@ import torch
 from avrcore import hardware
 from avrcore.assembly import assemble
 from avrcore.console import say
+from avrcore.data.measuring import measuring
 from avrcore.data.pack import Pack
 from avrcore.data.store import Store
 from avrcore.errors import UserError
@@ -18,7 +19,7 @@ from avrcore.model import Model
 from avrcore.recipe import Resolved
 from avrcore.results import describe_model, test_arrays
 from avrcore.runs.folder import Run
-from avrcore.runs.held_out import Unseen, held_out_packs, unseen
+from avrcore.runs.held_out import Unseen, as_scored, unseen
 from avrcore.runs.lineage import recorded_training
 from avrcore.runs.opening import as_resumed, existing_run, finished_results, has_begun, open_run
 from avrcore.settings import Recipe
@@ -50,8 +51,13 @@ def run_experiment(resolved: Resolved, name: str, folder: Path, device: torch.de
                 ["The recipe is scaled down for a CPU, by its [on_cpu] table:", *resolved.scaled_down]
             )
         )
-    if not has_begun(folder):
+    if not (has_begun(folder) and recipe.train.epochs):
         _first_weights(recipe, parts.model)
+    elif getattr(parts.model.encoder, "first_stage_weights", None):
+        _resumed_weights(Run(folder), parts.model)
+    store.stage = measuring(recipe, parts.model.encoder)
+    if not recipe.train.epochs:
+        return _score_untrained(resolved, name, folder, store, parts.model, device)
     train, packs = _open_data(store, recipe, earlier if has_begun(folder) else None)
     data_seconds = time.monotonic() - opened
 
@@ -92,6 +98,26 @@ def run_experiment(resolved: Resolved, name: str, folder: Path, device: torch.de
     return results
 
 
+def _score_untrained(
+    resolved: Resolved, name: str, folder: Path, store: Store, model: Model, device: torch.device
+) -> dict[str, Any]:
+    began, recipe = time.monotonic(), resolved.recipe
+    packs = as_scored(
+        store.prepare(["test"], ["val"]) if recipe.eval.test else store.prepare(["val"]), recipe
+    )
+    opened = time.monotonic()
+    with open_run(folder, resolved, name, store, packs) as run:
+        run.save_weights({"best": model.state_dict()})
+        held_out = unseen(run, packs)
+        scores = score_splits(hardware.place(model, device), recipe, held_out.packs, device)
+        results = describe_model(run, recipe, store, model, held_out, scores, device)
+        results["counts"]["train"] = 0
+        seconds = {"data": opened - began, "compile": 0.0, "train": 0.0, "total": time.monotonic() - began}
+        results |= {"epochs": 0, "labels": False, "seconds": seconds}
+        run.save_results(results, test_arrays(held_out.packs, scores))
+    return results
+
+
 def _first_weights(recipe: Recipe, model: Model) -> None:
     train = recipe.train
     for name, half in (("encoder", model.encoder), ("reasoner", model.reasoner)):
@@ -101,6 +127,13 @@ def _first_weights(recipe: Recipe, model: Model) -> None:
         Run(train.init).load_weights(model, parts=train.init_parts)
 
 
+def _resumed_weights(run: Run, model: Model) -> None:
+    """The trainer restores them later, but a frozen first stage needs them before the data is opened."""
+    if state := run.load_state():
+        own = {name: state[0]["network"][f"model.{name}"] for name in model.state_dict()}
+        model.load_state_dict(own)
+
+
 def _open_data(store: Store, recipe: Recipe, resumed: Run | None) -> tuple[Pack, dict[str, Pack]]:
     """The training split, and the held-out ones by name."""
     packs = store.prepare(("train", "val", "test") if recipe.eval.test else ("train", "val"))
@@ -108,7 +141,7 @@ def _open_data(store: Store, recipe: Recipe, resumed: Run | None) -> tuple[Pack,
     if not resumed:
         store.refuse_copies(held_out, "val")
     train = (resumed and recorded_training(resumed, store)) or store.training_pack(held_out)
-    return train, held_out_packs(store, recipe)
+    return train, as_scored(held_out, recipe)
 
 
 def _test(

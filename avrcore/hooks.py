@@ -33,6 +33,12 @@ def avrcore_recipes() -> Path:
 
 
 @hookspec
+def avrcore_models() -> Path:
+    """A folder of finished runs, which users then name as ``pretrained/<its folder>``."""
+    raise NotImplementedError
+
+
+@hookspec
 def avrcore_callbacks() -> list[str]:
     """Subclasses of `avrcore.train.Callback`, which every training run reports to."""
     raise NotImplementedError

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from avrcore.data.augment import Augmenter
 from avrcore.errors import Misfit, UserError
 from avrcore.interfaces.format import ProblemFormat
-from avrcore.interfaces.network import Encoder, Features, Reasoner, Reasoning
+from avrcore.interfaces.network import Encoder, Features, Reasoner, Reasoning, StagedEncoder
 from avrcore.interfaces.objective import InferenceRule
 from avrcore.weights import within
 
@@ -38,7 +38,7 @@ class Model(nn.Module):
         self.reasoner = reasoner
         self.inference = inference
         self.views = views
-        self.augmenter = Augmenter(augment, format)
+        self.augmenter = Augmenter(augment, format, encoder)
         self.frozen: list[nn.Module] = []
         for name, table in (format.tables() | inference.tables()).items():
             self.register_buffer(f"table_{name}", torch.from_numpy(table), persistent=False)
@@ -49,7 +49,16 @@ class Model(nn.Module):
 
     def encode(self, panels: Tensor) -> Features:
         """Encode any number of panels a problem: [B, N, C, H, W] to maps [B, N, D, h, w]."""
-        return tuple(maps.unflatten(0, panels.shape[:2]) for maps in self.encoder(panels.flatten(0, 1)))
+        encoder, stack = self.encoder, panels.flatten(0, 1)
+        if isinstance(encoder, StagedEncoder) and self._is_measured(panels):
+            encoded = encoder.read(encoder.from_bytes(stack))
+        else:
+            encoded = encoder(stack)
+        return tuple(maps.unflatten(0, panels.shape[:2]) for maps in encoded)
+
+    def _is_measured(self, panels: Tensor) -> bool:
+        """Whether these are the encoder's cached measurements, uint8 [B, N, bytes]."""
+        return isinstance(self.encoder, StagedEncoder) and panels.shape[2:] == (self.encoder.measured_bytes,)
 
     def reason(self, features: Features, table: Tensor) -> Reasoning:
         return self.reasoner(features, table)
@@ -104,7 +113,7 @@ class Model(nn.Module):
         if not isinstance(panels, Tensor):
             raise UserError("The panels must be a tensor. Pass torch.as_tensor(panels).")
         expected = (self.format.panels, *self.encoder.panel_shape)
-        if panels.shape[1:] != expected:
+        if panels.shape[1:] != expected and not self._is_measured(panels):
             raise UserError(
                 f"The panels have the shape {tuple(panels.shape)}, but this model takes "
                 f"(problems, {', '.join(map(str, expected))}). `avrcore.open_dataset(RUN)` and "

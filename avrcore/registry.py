@@ -1,5 +1,6 @@
 """What the plugins provide. A broken plugin, or a name claimed twice, harms only itself."""
 
+import os
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -10,7 +11,7 @@ import pluggy
 
 from avrcore import hooks
 from avrcore.errors import UserError, suggest
-from avrcore.files import read_toml
+from avrcore.files import INFO, read_toml
 
 KINDS = {
     "dataset": "avrcore:Dataset",
@@ -23,6 +24,7 @@ KINDS = {
     "callback": "avrcore.train:Callback",
 }
 """Each kind of component, and its base class. An augmentation is a function."""
+PRETRAINED = "pretrained"
 PROVIDERS = "_providers.toml"
 """In a recipe folder: a list of components for each package, so that a missing one can be named."""
 
@@ -44,6 +46,8 @@ class Registry:
         self.commands: dict[str, list[Offer]] = {}
         self.callbacks: list[Offer] = []
         self.recipe_folders: list[Path] = []
+        self.models: dict[str, Path] = {}
+        """The trained models' folders, by their ``pretrained/...`` names."""
         self.versions: dict[str, str] = {}
         self.failures: list[str] = []
         self.files: list[Path] = []
@@ -65,6 +69,10 @@ class Registry:
                 offers.setdefault(name, []).append(Offer(package, target))
         self.callbacks += [Offer(package, target) for answer in hook.avrcore_callbacks() for target in answer]
         self.recipe_folders += [Path(folder) for folder in hook.avrcore_recipes()]
+        for found in (
+            found for folder in hook.avrcore_models() for found in sorted(folder.glob(f"*/{INFO}"))
+        ):
+            self.models.setdefault(f"{PRETRAINED}/{found.parent.name}", found.parent)
 
     def names(self, kind: str) -> list[str]:
         return sorted(key.partition(".")[2] for key in self.components if key.startswith(kind + "."))
@@ -114,6 +122,17 @@ def registry() -> Registry:
         except (Exception, SystemExit) as error:  # a stranger's code may raise anything
             found.failures.append(f"Plugin {package} failed to load ({error!r}). Repair or uninstall it.")
     return found
+
+
+def run_folder(name: str | os.PathLike[str]) -> Path:
+    """A folder as it is named; or, where there is none, the installed model of that name."""
+    path, models = Path(name).expanduser(), registry().models
+    if path.parent != Path(PRETRAINED) or path.exists():
+        return path
+    if path.as_posix() not in models:
+        advice = suggest(path.as_posix(), models) if models else "Install the plugin avrcore-pretrained."
+        raise UserError(f"{name}: no such folder or trained model. {advice}")
+    return models[path.as_posix()]
 
 
 def resolve(name: str, offers: list[Offer]) -> Any:

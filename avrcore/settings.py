@@ -1,6 +1,5 @@
 """The tables of a recipe."""
 
-from pathlib import Path
 from typing import Literal
 
 import attrs
@@ -13,6 +12,7 @@ from avrcore.config import (
     ObjectiveChoice,
     OptimizerChoice,
     ReasonerChoice,
+    RunPath,
 )
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
@@ -32,8 +32,8 @@ SPEED_ONLY = (
 
 @attrs.frozen(kw_only=True)
 class Train:
-    epochs: int = attrs.field(default=100, validator=[ge(1), le(1_000_000)])
-    """Passes over the training split."""
+    epochs: int = attrs.field(default=100, validator=[ge(0), le(1_000_000)])
+    """Passes over the training split. With 0, the model is scored as it starts, and needs no such split."""
     batch_size: int = attrs.field(default=128, validator=[ge(1), le(MAX_BATCH)])
     """Problems in a step, over all devices."""
     partial_batch: bool = False
@@ -46,8 +46,8 @@ class Train:
     """Augmentations to apply although they may make answers untrue, as some papers did."""
     average: float = attrs.field(default=0.0, validator=[ge(0), lt(1)])
     """The decay a step of a moving average of the weights, which is then evaluated and kept. 0 is off."""
-    init: Path | None = None
-    """Another run's folder, whose best weights to start from."""
+    init: RunPath | None = None
+    """Another run's folder, or a ``pretrained/...`` name, whose best weights to start from."""
     init_parts: tuple[str, ...] = ()
     """Load only these parts from ``init``, by dotted prefix, such as ``encoder``. The default is all."""
     freeze: tuple[str, ...] = ()

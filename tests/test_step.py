@@ -38,7 +38,7 @@ def start(overrides, name="recipes/predrnet_iraven.toml"):
 def without_statistics(step):
     """Makes each problem's loss independent of its batch and of chance."""
     step.loss.eval()
-    step.augment.steps = []
+    step.augment.names = step.augment.steps = []
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import attrs
 from catalogue import own_names
 
-from avrcore.config import Choice, settings_of, unstructure
+from avrcore.config import Choice, RunPath, settings_of, unstructure
 from avrcore.interfaces.dataset import Dataset
 from avrcore.registry import component, registry
 from avrcore.settings import Eval, Published, Train
@@ -32,7 +32,15 @@ TABLES = {
 }
 SHARED = {"dataset": Dataset.Config, "optimizer": Optimizer.Config}
 """Settings that every component of a kind has, which are listed once."""
-WORDS = {bool: "boolean", int: "integer", float: "number", str: "text", Path: "path", dict: "table"}
+WORDS = {
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "text",
+    Path: "path",
+    RunPath: "path",
+    dict: "table",
+}
 
 
 def _markdown(text: str) -> str:
@@ -51,7 +59,7 @@ def _type(kind: Any) -> str:
         return ", ".join(f"`{choice}`" for choice in arguments)
     if origin is tuple:
         return f"list: {_type(arguments[0])}"
-    return f"{kind.kind} table" if origin is None and issubclass(kind, Choice) else WORDS[origin or kind]
+    return WORDS.get(origin or kind) or f"{kind.kind} table"
 
 
 def _default(field: "attrs.Attribute[Any]") -> str:

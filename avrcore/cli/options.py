@@ -8,7 +8,7 @@ import typer
 RecipeArgument = Annotated[
     str, typer.Argument(metavar="RECIPE", help="A TOML file, or an installed recipes/... name.")
 ]
-RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, or a pretrained/... name.")]
 DatasetArgument = Annotated[str, typer.Argument(metavar="NAME", help="A dataset, as in `avrcore list`.")]
 SetOption = Annotated[
     list[str] | None,

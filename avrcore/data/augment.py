@@ -7,7 +7,7 @@ It raises `Misfit` for a format that it cannot serve.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -16,42 +16,50 @@ from torch.nn import functional as F
 from avrcore.errors import Misfit
 from avrcore.formats import Matrix, TwoSets
 from avrcore.interfaces.format import ProblemFormat
+from avrcore.interfaces.network import Encoder, StagedEncoder
 from avrcore.registry import component
 
 DRAWS = 4
+REORDERINGS = ("shuffle_rows", "shuffle_supports")
+"""They move whole panels, and so can move measurements as well."""
 
 
 class Augmenter:
     """Applies named augmentations in order: at random for training, or as fixed views for answering."""
 
-    def __init__(self, names: Sequence[str], format: ProblemFormat) -> None:
+    def __init__(self, names: Sequence[str], format: ProblemFormat, encoder: Encoder | None = None) -> None:
         self.steps = [component("augmentation", name) for name in names]
-        self.format = format
+        self.names, self.format, self.encoder = names, format, encoder
 
     def __call__(self, panels: Tensor) -> Tensor:
-        for step in self.steps:
-            panels = step(panels, torch.rand(*panels.shape[:2], DRAWS, device=panels.device), self.format)
+        for name, step in zip(self.names, self.steps, strict=True):
+            draws = torch.rand(*panels.shape[:2], DRAWS, device=panels.device)
+            panels = self._apply(name, step, panels, draws)
         return panels
+
+    def _apply(self, name: str, step: Callable[..., Tensor], panels: Tensor, draws: Tensor) -> Tensor:
+        encoder = self.encoder
+        if panels.ndim == 3 and isinstance(encoder, StagedEncoder) and name in encoder.reflections:
+            reflected = encoder.to_bytes(encoder.reflect(encoder.from_bytes(panels.flatten(0, 1)), name))
+            return _half_the_problems(reflected.view_as(panels), panels, draws)
+        return step(panels, draws, self.format)
 
     def view(self, panels: Tensor, index: int, count: int) -> Tensor:
         """View `index` of `count`; the first is the problem itself.
 
         Every panel gets the same draws, so a score depends neither on the batch nor on a query's place.
         """
-        for position, step in enumerate(self.steps):
+        for position, (name, step) in enumerate(zip(self.names, self.steps, strict=True)):
             # Each step goes round twice as often as the one before it, so 2ⁿ views cover n coin flips.
             draw = index * 2**position / count % 1
             if draw:
-                panels = step(
-                    panels,
-                    panels.new_full((*panels.shape[:2], DRAWS), draw, dtype=torch.float32),
-                    self.format,
-                )
+                draws = panels.new_full((*panels.shape[:2], DRAWS), draw, dtype=torch.float32)
+                panels = self._apply(name, step, panels, draws)
         return panels
 
 
 def _half_the_problems(changed: Tensor, panels: Tensor, draws: Tensor) -> Tensor:
-    return torch.where(draws[:, :1, 0, None, None, None] >= 0.5, changed, panels)
+    return torch.where(draws[:, 0, 0].view(-1, *[1] * (panels.ndim - 1)) >= 0.5, changed, panels)
 
 
 def mirror(panels: Tensor, draws: Tensor, format: ProblemFormat) -> Tensor:

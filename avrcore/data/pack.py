@@ -5,7 +5,7 @@ import io
 import json
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, overload
@@ -32,7 +32,7 @@ class Pack:
 
     folder: Path
     shape: tuple[int, ...]
-    """(N, C, H, W) of a problem."""
+    """(N, C, H, W) of a problem; or (N, bytes), where an encoder's measurements stand for the pixels."""
     rows: NDArray[np.int64]
     """[problems, 1 or N]: each problem's records."""
     answers: NDArray[np.int64]
@@ -51,6 +51,10 @@ class Pack:
     """A JSON list, parsed only when tags are read."""
     notes: dict[str, int]
     """How often each fault was worked round."""
+    checksum: str | None = None
+    """Of the whole file, if that holds measurements. `digests` and `marks` are still those of the pixels."""
+    redraw: Callable[[NDArray[np.int64]], Pixels] | None = None
+    """Where the file holds measurements, it gives the pixels of some `rows`."""
     lease: Lease | None = None
 
     def __len__(self) -> int:
@@ -98,10 +102,13 @@ class Pack:
             return self
         return self.select(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
 
-    def panels(self, indices: Sequence[int] | NDArray[Any], out: Pixels | None = None) -> Pixels:
+    def panels(self, indices: Sequence[int] | NDArray[Any]) -> Pixels:
         """Read problems as uint8 [B, N, C, H, W]."""
         rows = self.rows[np.asarray(indices, dtype=np.int64)]
-        out = np.empty((len(rows), *self.shape), np.uint8) if out is None else out
+        return self.redraw(rows) if self.redraw else self.read_problems(rows)
+
+    def read_problems(self, rows: NDArray[np.int64]) -> Pixels:
+        out = np.empty((len(rows), *self.shape), np.uint8)
         self.read_records(rows.ravel(), out.reshape(-1, self.record_bytes))
         return out
 
@@ -117,6 +124,8 @@ class Pack:
 
     def is_intact(self) -> bool:
         """Whether the pixels still have their digests. It reads them all."""
+        if self.checksum:
+            return file_checksum(self.folder) == self.checksum
         used, places = np.unique(self.rows, return_inverse=True)
         record, found = np.empty((1, self.record_bytes), np.uint8), np.empty(len(used), np.uint64)
         for place in range(len(used)):
@@ -130,7 +139,8 @@ class Pack:
         """Write the index, whose presence says that the pack is complete."""
         with (self.folder / PIXELS).open("rb") as stream:
             os.fsync(stream.fileno())
-        facts = json.dumps({"shape": self.shape, "notes": self.notes, "stamp": _stamp(self.folder)}).encode()
+        known = {"shape": self.shape, "notes": self.notes, "checksum": self.checksum}
+        facts = json.dumps(known | {"stamp": _stamp(self.folder)}).encode()
         arrays: dict[str, Any] = {key: getattr(self, key) for key in _BY_PROBLEM}
         buffer = io.BytesIO()
         np.savez(
@@ -153,11 +163,17 @@ class Pack:
                     folder=folder,
                     shape=tuple(facts["shape"]),
                     notes=facts["notes"],
+                    checksum=facts.get("checksum"),
                     tag_sets=index["tag_sets"].tobytes(),
                     **{key: index[key] for key in _BY_PROBLEM},
                 )
         except Exception:  # zipfile and numpy raise errors of a dozen kinds, and the remedy is the same
             return None
+
+
+def file_checksum(folder: Path) -> str:
+    with (folder / PIXELS).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _stamp(folder: Path) -> list[int]:

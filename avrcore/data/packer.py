@@ -7,18 +7,22 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import attrs
 import numpy as np
 
 from avrcore.console import progress, say
 from avrcore.data.identity import MARKS_A_PROBLEM, digest, marks_of
-from avrcore.data.pack import INDEX, PIXELS, Pack
+from avrcore.data.pack import INDEX, PIXELS, Pack, file_checksum
 from avrcore.data.pictures import Pixels
 from avrcore.data.workers import in_parallel
 from avrcore.errors import UserError
 from avrcore.files import DISK_FULL
 from avrcore.interfaces.dataset import Dataset, Problem, Source
+
+if TYPE_CHECKING:
+    from avrcore.data.measuring import Measuring
 
 JOURNAL = "journal.jsonl"
 CHUNK = 64
@@ -28,7 +32,13 @@ Entry = dict[str, Any]
 
 
 def pack_split(
-    dataset: Dataset, source: Source, keys: Sequence[Any], folder: Path, label: str, faults: list[str] | None
+    dataset: Dataset,
+    source: Source,
+    keys: Sequence[Any],
+    folder: Path,
+    label: str,
+    faults: list[str] | None,
+    stage: "Measuring | None" = None,
 ) -> Pack:
     """Pack the problems with these keys. The caller holds the folder's lock.
 
@@ -56,7 +66,7 @@ def pack_split(
             pixels = _checked(problem.panels, shape)
             return pixels, _facts(problem) | {"marks": marks_of(format, problem, list(pixels))}
 
-        for row, entry in _RecordFile(folder, shape, make_problem, keys).fill(label):
+        for row, entry in _RecordFile(folder, shape, make_problem, keys, stage).fill(label):
             if sound(entry):
                 builder.add(row, [row], entry["digest"], entry)
     else:
@@ -71,7 +81,7 @@ def pack_split(
             return _checked(pixels, shape[1:]), {"notes": list(notes)}
 
         digests = {}
-        for row, entry in _RecordFile(folder, shape[1:], make_picture, list(rows)).fill(label):
+        for row, entry in _RecordFile(folder, shape[1:], make_picture, list(rows), stage).fill(label):
             if sound(entry):
                 digests[row] = entry["digest"]
                 builder.notes.update(entry["notes"])
@@ -83,6 +93,8 @@ def pack_split(
                 builder.add(place, own, digest(pictures), _facts(problem) | {"marks": marks})
 
     pack = builder.finish(folder, shape)
+    if stage:
+        pack = attrs.evolve(pack, shape=(format.panels, stage.panel_bytes), checksum=file_checksum(folder))
     if faults is not None and found:
         faults += dict.fromkeys(found)
     else:
@@ -133,10 +145,11 @@ class _RecordFile:
         shape: tuple[int, ...],
         make: Callable[[Any], tuple[Pixels, Entry]],
         keys: Sequence[Any],
+        stage: "Measuring | None",
     ) -> None:
         self.path, self.journal = folder / PIXELS, folder / JOURNAL
-        self.make, self.keys = make, keys
-        self.size = math.prod(shape)
+        self.make, self.keys, self.stage = make, keys, stage
+        self.size = math.prod(shape[:-3]) * stage.panel_bytes if stage else math.prod(shape)
 
     def fill(self, label: str) -> Iterator[tuple[int, Entry]]:
         """Yield every record's row and entry, in no fixed order."""
@@ -172,7 +185,7 @@ class _RecordFile:
                     continue
                 pixels.seek(start * self.size)
                 if all(
-                    e.get("digest") == digest(np.frombuffer(pixels.read(self.size), np.uint8))
+                    e.get("stored") == digest(np.frombuffer(pixels.read(self.size), np.uint8))
                     for e in entries
                 ):
                     yield start, entries
@@ -180,9 +193,11 @@ class _RecordFile:
     def _write_chunk(self, start: int) -> tuple[int, list[Entry]]:
         def write(row: int) -> Entry:
             pixels, entry = self.make(self.keys[row])
+            record = self.stage.measure(pixels.reshape(-1, *pixels.shape[-3:])) if self.stage else pixels
             stream.seek(row * self.size)
-            stream.write(pixels.data)
-            return entry | {"digest": digest(pixels)}
+            stream.write(record.data)
+            drawn = digest(pixels)
+            return entry | {"digest": drawn, "stored": digest(record) if self.stage else drawn}
 
         rows = range(start, min(start + CHUNK, len(self.keys)))
         try:

@@ -5,14 +5,15 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import permutations
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 from filelock import FileLock, Timeout
+from numpy.typing import NDArray
 
 from avrcore.config import DatasetChoice, unstructure
 from avrcore.console import say
@@ -20,10 +21,14 @@ from avrcore.data.cache import LISTING, Lease
 from avrcore.data.limits import balanced_keys, within_count, within_limits
 from avrcore.data.pack import INDEX, Pack
 from avrcore.data.packer import pack_split, require_room
+from avrcore.data.pictures import Pixels
 from avrcore.data.release import Release
 from avrcore.errors import UserError, suggest
 from avrcore.files import cache_folder, write_atomically
 from avrcore.interfaces.dataset import Dataset, Source
+
+if TYPE_CHECKING:
+    from avrcore.data.measuring import Measuring
 
 CACHE_LAYOUT = 2
 NOTES_SHOWN = 2
@@ -31,10 +36,10 @@ UNFINISHED = "`avrcore data generate` did not finish writing these files. Repeat
 
 
 class Store:
-    """The problems that a recipe's ``[data]`` table names."""
+    """The problems that a recipe's ``[data]`` table names. With a `stage`, its packs hold measurements."""
 
-    def __init__(self, choice: DatasetChoice) -> None:
-        self.name = choice.name
+    def __init__(self, choice: DatasetChoice, stage: "Measuring | None" = None) -> None:
+        self.choice, self.name, self.stage = choice, choice.name, stage
         self.config = config = choice.config
         self.dataset: Dataset = choice.build()
         self.release = (
@@ -176,7 +181,7 @@ class Store:
         return balanced_keys(self.source, split, count, self.config.seed)
 
     def _folder_of(self, split: str) -> Path:
-        return self.folder / f"{split}-{self.counts[split]}"
+        return self.folder / (f"{split}-{self.counts[split]}" + (f"+{self.stage.key}" if self.stage else ""))
 
     def prepare(
         self, required: Sequence[str] = (), optional: Sequence[str] = (), faults: list[str] | None = None
@@ -204,7 +209,8 @@ class Store:
         unpacked = [split for split in splits if not self._folder_of(split).exists()]
         # How many pictures are shared is not known until the problems are read.
         if unpacked and self.source.picture is None:
-            each = self.dataset.format.panels * self.dataset.channels * self.config.size**2
+            panel = self.stage.panel_bytes if self.stage else self.dataset.channels * self.config.size**2
+            each = self.dataset.format.panels * panel
             require_room(self.folder, each * sum(self.counts[split] for split in unpacked))
 
     def pack(self, split: str, faults: list[str] | None = None) -> Pack:
@@ -215,8 +221,9 @@ class Store:
         with self._reading(), _locked(self.folder / f"{folder.name}.lock"):
             if pack := self._sound_pack(split):
                 return pack
-            pack = pack_split(self.dataset, self.source, self.keys(split), folder, f"Packing {split}", faults)
-        pack = attrs.evolve(pack, lease=self._lease)
+            label = f"{'Measuring' if self.stage else 'Packing'} {split}"
+            pack = pack_split(self.dataset, self.source, self.keys(split), folder, label, faults, self.stage)
+        pack = self._own(split, pack)
         if (folder / INDEX).exists():
             self._packs[split] = pack
         return pack
@@ -227,8 +234,27 @@ class Store:
             # split would hold up every run, and damage there can only make the model worse.
             if split != "train" and not pack.is_intact():
                 return None
-            self._packs[split] = attrs.evolve(pack, lease=self._lease)
+            self._packs[split] = self._own(split, pack)
         return self._packs.get(split)
+
+    def _own(self, split: str, pack: Pack) -> Pack:
+        redraw = partial(self._redraw, split) if pack.checksum else None
+        return attrs.evolve(pack, lease=self._lease, redraw=redraw)
+
+    def _redraw(self, split: str, rows: NDArray[np.int64]) -> Pixels:
+        if rows.shape[1] > 1:
+            return Store(self.choice).pack(split).read_problems(rows)
+        with self._reading():
+            keys = self.keys(split)
+            return np.stack([self.source.load(keys[row]).panels for row in rows.ravel().tolist()])
+
+    def any_pack(self, split: str) -> Pack:
+        """A split, to read its facts and draw a few problems. Cached measurements spare it the packing."""
+        if not (pixels := self._folder_of(split)).exists():
+            for folder in self.folder.glob(f"{pixels.name}+*"):
+                if pack := Pack.load(folder):
+                    return self._own(split, pack)
+        return self.pack(split)
 
     def refuse_copies(self, packs: Mapping[str, Pack], role: str) -> None:
         """Refuse problems of one role that are exact copies of another role's, unless they may be dropped."""

@@ -3,11 +3,13 @@
 Axes: B problems, N panels, Q questions, O options, V readings of an option, L panels in a sequence.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import attrs
+import torch
 from torch import Tensor, nn
 
 from avrcore.interfaces.format import ProblemFormat
@@ -37,6 +39,8 @@ class Encoder(Network):
 
     shapes: tuple[Shape, ...]
     """The (D, h, w) of each map, which the constructor must set."""
+    channel_names: Sequence[str] = ()
+    """What each channel of the last map measures, if that is known. Explanations use these words."""
     eager: ClassVar[bool] = False
     """Whether it reads values on the host or has shapes that vary. It then runs as `Needs.eager` says."""
 
@@ -47,6 +51,52 @@ class Encoder(Network):
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """Map [M, C, H, W], uint8 or float but always from 0 to 255, to maps [M, D, h, w]."""
         raise NotImplementedError
+
+
+class StagedEncoder(Encoder):
+    """An encoder whose first stage learns nothing, so that its output can be cached in place of the pixels.
+
+    `measure` is then called by the packer's workers, on the CPU, and training calls only `read`.
+    """
+
+    measured_shape: tuple[int, ...]
+    """Of one panel's measurements, which the constructor must set."""
+    measured_dtype: ClassVar[torch.dtype] = torch.float32
+    first_stage_weights: ClassVar[str | None] = None
+    """The submodule that `measure` runs, if any. The stage is fixed only while ``train.freeze`` holds it."""
+    reflections: ClassVar[tuple[str, ...]] = ()
+    """Those of ``mirror``, ``flip`` and ``transpose`` that `reflect` can apply."""
+
+    @property
+    def first_stage_key(self) -> object:
+        """All that `measure` depends on besides pixels and weights. Change it when that code changes."""
+        return self.config
+
+    def measure(self, pixels: Tensor) -> Tensor:
+        """Map panels [M, C, H, W] to [M, *measured_shape], each by itself."""
+        raise NotImplementedError
+
+    def read(self, measures: Tensor) -> tuple[Tensor, ...]:
+        """Map measurements to maps [M, D, h, w]."""
+        raise NotImplementedError
+
+    def reflect(self, measures: Tensor, name: str) -> Tensor:
+        """The measurements that the panels would have after the augmentation of that name."""
+        raise NotImplementedError
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        return self.read(self.measure(pixels))
+
+    @property
+    def measured_bytes(self) -> int:
+        return math.prod(self.measured_shape) * self.measured_dtype.itemsize
+
+    def to_bytes(self, measures: Tensor) -> Tensor:
+        """Measurements as the cache and a batch hold them: uint8 [M, measured_bytes]."""
+        return measures.to(self.measured_dtype).flatten(1).contiguous().view(torch.uint8)
+
+    def from_bytes(self, stored: Tensor) -> Tensor:
+        return stored.contiguous().view(self.measured_dtype).unflatten(1, self.measured_shape)
 
 
 @attrs.frozen(kw_only=True)
@@ -103,6 +153,18 @@ class Reasoning:
         return self("scores").float().sum(3)
 
 
+class Reason(NamedTuple):
+    """A relation that spoke for an option."""
+
+    subject: str
+    """What was measured, such as "size of the inner shapes"."""
+    values: list[str]
+    """Its value in each panel of the option's sequence."""
+    relation: str
+    share: float
+    """Of all that put the option ahead of the others, from 0 to 1."""
+
+
 class Reasoner(Network):
     """Judges sequences of panels. It may compare a question's options, but never sees another question.
 
@@ -123,6 +185,13 @@ class Reasoner(Network):
         The options of a question may or may not share their first L − 1 panels: see `shares_context`.
         """
         raise NotImplementedError
+
+    def reasons(self, features: Features, table: Tensor, option: int, names: Sequence[str]) -> list[Reason]:
+        """Why it favours an option of one problem's first question, the weightiest first, if it can say.
+
+        `names` are the encoder's `channel_names`.
+        """
+        return []
 
     @property
     def shares_context(self) -> bool:

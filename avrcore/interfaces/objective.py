@@ -41,6 +41,9 @@ class Needs:
     """Whether it trains on `Batch.rules`."""
     progress: bool = False
     """Whether it reads `Batch.progress`. Its run cannot be extended, as every step depends on the length."""
+    pixels: bool = True
+    """False if an objective hands `Batch.panels` to `Model.encode` and reads no pixel itself. The panels
+    may then be a `StagedEncoder`'s cached measurements."""
     eager: bool = False
     """Asks for plain modules on one device, by default in fp32: no compiler, CUDA graph or recomputing."""
 
@@ -49,7 +52,8 @@ class Batch(NamedTuple):
     """Training problems on the device, already augmented."""
 
     panels: Tensor
-    """uint8 [B, N, C, H, W]. Without `Needs.labels`, N is the format's ``unlabelled``."""
+    """uint8 [B, N, C, H, W]. Without `Needs.labels`, N is the format's ``unlabelled``. Without
+    `Needs.pixels`, it may be [B, N, bytes]."""
     answers: Tensor | None = None
     """int64 [B, Q], with `Needs.labels`."""
     rules: Tensor | None = None
@@ -124,7 +128,8 @@ class CompletionLoss(Objective):
 
     @classmethod
     def needs(cls, config: Any, format: ProblemFormat) -> Needs:
-        return Needs(tables={"completions"}, outputs={"scores"}, labels=True)
+        own_pass = cls.forward is not CompletionLoss.forward
+        return Needs(tables={"completions"}, outputs={"scores"}, labels=True, pixels=own_pass)
 
     def forward(self, model: "Model", batch: Batch) -> dict[str, Tensor]:
         return self.terms(model.reason(model.encode(batch.panels), model.table("completions")), batch)
@@ -144,7 +149,7 @@ class WrappingObjective(Objective):
 
     @classmethod
     def needs(cls, config: Any, format: ProblemFormat) -> Needs:
-        return config.base.type.needs(config.base.config, format)
+        return attrs.evolve(config.base.type.needs(config.base.config, format), pixels=True)
 
     def __init__(self, config: Any, setup: ObjectiveSetup) -> None:
         super().__init__(config, setup)

@@ -14,6 +14,7 @@ from avrcore.files import (
     spreadsheet_text,
 )
 from avrcore.metrics import interval, mean_by_value, require_finite, solved, summarise
+from avrcore.registry import run_folder
 from avrcore.runs.folder import Run
 from avrcore.runs.held_out import open_held_out, scored_problems
 from avrcore.runs.opening import create_run, existing_run
@@ -38,6 +39,7 @@ __all__ = [
     "parse_json",
     "require_finite",
     "require_format",
+    "run_folder",
     "same_experiment",
     "scored_problems",
     "solved",

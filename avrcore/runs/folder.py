@@ -5,7 +5,6 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ from avrcore.files import (
 )
 from avrcore.model import Model
 from avrcore.recipe import build_recipe, nest, require_sections
-from avrcore.registry import registry
+from avrcore.registry import registry, run_folder
 from avrcore.runs.migration import as_it_was_read
 from avrcore.settings import Recipe
 from avrcore.weights import load_strictly, read_tensors, write_tensors
@@ -43,10 +42,10 @@ RUN_FORMAT = 1
 
 
 class Run:
-    """A folder that `avrcore run`, `avrcore import` or `avrcore.score` made."""
+    """A folder that `avrcore run`, `avrcore import` or `avrcore.score` made; or a ``pretrained/...`` name."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder).expanduser()
+        self.folder = run_folder(folder)
         if not (path := self.folder / INFO).is_file():
             raise UserError(f"{folder}: not a run (it has no {INFO}). Name a folder that `avrcore run` made.")
         self.info = require_format(str(path), parse_json(str(path), path.read_bytes()), RUN_FORMAT)
@@ -95,6 +94,11 @@ class Run:
 
     def test_scores(self) -> dict[str, dict[str, NDArray[Any]]]:
         """For each test split, its ``scores``, ``answers`` and ``names``."""
+        if self.info.get("shipped"):
+            raise UserError(
+                f"{self.info['name']}: a shipped model keeps no scores of single problems. "
+                "`avrcore eval --predictions` gives them."
+            )
         try:
             arrays = read_npz(SCORES, (self.folder / SCORES).read_bytes())
         except (UserError, FileNotFoundError) as error:

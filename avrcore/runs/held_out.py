@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from avrcore.config import unstructure
 from avrcore.console import say
+from avrcore.data.measuring import measuring
 from avrcore.data.pack import Pack
 from avrcore.data.store import Store
 from avrcore.errors import UserError
+from avrcore.interfaces.network import Encoder
 from avrcore.runs.folder import Run
 from avrcore.runs.lineage import trained_on
 from avrcore.settings import Recipe
@@ -25,10 +27,10 @@ class Unseen(NamedTuple):
     """Whether all that it trained on is known."""
 
 
-def held_out_packs(store: Store, recipe: Recipe) -> dict[str, Pack]:
-    """The validation and test splits that the recipe scores."""
-    vals = {split: store.pack(split).sample(recipe.eval.val_limit) for split in store.splits("val")}
-    return vals | {split: store.pack(split) for split in store.splits("test") if recipe.eval.test}
+def as_scored(packs: Mapping[str, Pack], recipe: Recipe) -> dict[str, Pack]:
+    """Held-out splits, with validation cut to ``eval.val_limit``."""
+    limit = recipe.eval.val_limit
+    return {split: pack.sample(limit) if split.startswith("val") else pack for split, pack in packs.items()}
 
 
 def unseen(run: Run, packs: Mapping[str, Pack]) -> Unseen:
@@ -57,12 +59,18 @@ def unseen(run: Run, packs: Mapping[str, Pack]) -> Unseen:
 
 
 def open_held_out(
-    run: Run, overrides: Mapping[str, Any] | None = None, roles: Sequence[str] = ("test",)
+    run: Run,
+    overrides: Mapping[str, Any] | None = None,
+    roles: Sequence[str] = ("test",),
+    encoder: Encoder | None = None,
 ) -> tuple[Recipe, Store, Unseen]:
-    """The run's problems in these `roles`; or, with ``data.*`` overrides, other problems."""
+    """The run's problems in these `roles`; or, with ``data.*`` overrides, other problems.
+
+    Given the run's `encoder`, the packs may hold its measurements.
+    """
     overrides = overrides or {}
     recipe = run.recipe_with({"eval.test": True, **overrides})
-    store = Store(recipe.data)
+    store = Store(recipe.data, None if encoder is None else measuring(recipe, encoder))
     roles = [role for role in roles if role != "test" or recipe.eval.test] or ["val"]
     whole = store.prepare(optional=roles)
     if not whole:
@@ -72,10 +80,7 @@ def open_held_out(
         _refuse_changed_tests(run, store if recipe.data == run.recipe.data else Store(run.recipe.data))
         if not run.recipe.eval.test:  # otherwise they were compared before it trained
             store.refuse_copies(whole, "val")
-    vals = {
-        split: pack.sample(recipe.eval.val_limit) for split, pack in whole.items() if split.startswith("val")
-    }
-    return recipe, store, unseen(run, whole | vals)
+    return recipe, store, unseen(run, as_scored(whole, recipe))
 
 
 def scored_problems(run: Run) -> tuple[Store, dict[str, tuple[Pack, NDArray[Any]]]]:
@@ -83,7 +88,7 @@ def scored_problems(run: Run) -> tuple[Store, dict[str, tuple[Pack, NDArray[Any]
     stored, store, found = run.test_scores(), Store(run.data), {}
     _refuse_changed_tests(run, store)
     for split, arrays in stored.items():
-        pack = store.pack(split)
+        pack = store.any_pack(split)
         if len(arrays["names"]) < len(pack):
             pack = pack.select(np.isin(pack.names, np.char.encode(arrays["names"], "utf-8")))
         found[split] = pack, arrays["scores"]
@@ -96,7 +101,7 @@ def _refuse_changed_tests(run: Run, own: Store) -> None:
     if not tests or own.folder.name == run.info.get("source"):
         return
     for split, fingerprint in tests.items():
-        if split not in own.counts or own.pack(split).fingerprint != fingerprint:
+        if split not in own.counts or own.any_pack(split).fingerprint != fingerprint:
             raise UserError(
                 f"{run.folder}: the {split!r} problems have changed since the run was made. "
                 "Restore the files, or name them with --set data.root=... to score them as other data."

@@ -71,6 +71,8 @@ def is_longer(recipe: Recipe, run: Run) -> bool:
 
 
 def _why_fixed_length(run: Run) -> str | None:
+    if not run.recipe.train.epochs:
+        return "it was not trained"
     rate, objective = run.recipe.optimizer.config, run.recipe.objective
     if rate.warmup or rate.milestones or rate.schedule != "constant":
         return "the learning rate was not constant"
@@ -97,7 +99,7 @@ def finished_results(run: Run | None, recipe: Recipe, model: Model) -> dict[str,
 def open_run(
     folder: Path, resolved: Resolved, name: str, store: Store, packs: Mapping[str, Pack]
 ) -> Iterator[Run]:
-    """Claim a folder, and yield a new run or the one that is there. `packs` includes ``train``."""
+    """Claim a folder, and yield a new run or the one that is there. `packs` includes any ``train``."""
     recipe, fingerprints = resolved.recipe, {split: pack.fingerprint for split, pack in packs.items()}
     with claim(folder):
         # Another command may have used the folder while this one packed.
@@ -107,7 +109,9 @@ def open_run(
             facts = {"name": name, "whole": store.is_published, "source": store.folder.name}
             inherited = trained_on(Run(recipe.train.init)) if recipe.train.init else Trained()
             run = _start(folder, resolved, data=fingerprints, **facts)
-            run.save_arrays(TRAINED, inherited.plus(packs["train"])._asdict())
+            run.save_arrays(
+                TRAINED, (inherited.plus(packs["train"]) if "train" in packs else inherited)._asdict()
+            )
         elif changed := [split for split in packs if run.info["data"].get(split) != fingerprints[split]]:
             raise UserError(
                 f"{folder}: the {changed[0]!r} problems have changed since this run began. "

@@ -51,7 +51,8 @@ class Step:
         )
         self.scaler: Any = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.averaged = copy.deepcopy(parts.model) if train.average else None
-        self.augment = Augmenter((*train.augment, *train.unsafe_augment), parts.model.format)
+        augmentations = (*train.augment, *train.unsafe_augment)
+        self.augment = Augmenter(augmentations, parts.model.format, parts.model.encoder)
 
         # What an objective did not ask for never reaches the device.
         self.visible = parts.model.format.panels if needs.labels else parts.model.format.unlabelled

@@ -16,3 +16,8 @@ def avrcore_components() -> dict[str, str]:
         "objective.meta_contrast": "avrcore_analogy.meta_contrast:MetaContrast",
         "objective.maml": "avrcore_analogy.maml:Maml",
     }
+
+
+@hookimpl
+def avrcore_commands() -> dict[str, str]:
+    return {"episodes": "avrcore_analogy.command:episodes"}

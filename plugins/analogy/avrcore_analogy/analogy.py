@@ -42,6 +42,8 @@ class Analogy(WrappingObjective):
         """Multiplies the base's mean loss on the queries. Their number gives equation 6's sum."""
         kernel_weight: float = attrs.field(default=1.0, validator=[ge(0), le(MAX_WEIGHT)])
         """Multiplies the kernel's term, which is a mean over queries and over units or pixels."""
+        fixed_teacher: bool = True
+        """Whether the gradient of equations 2, 3 and 7 stops at the support or source."""
 
     @classmethod
     def needs(cls, config: Config, format: ProblemFormat) -> Needs:
@@ -63,9 +65,9 @@ class Analogy(WrappingObjective):
         self.context = setup.format.context
         self.kernel: nn.Module | None = None
         if config.kernel == "inference":
-            self.kernel = InferenceKernel(setup.feature_size)
+            self.kernel = InferenceKernel(setup.feature_size, config.fixed_teacher)
         elif config.kernel == "variational":
-            self.kernel = VariationalKernel(setup.feature_size)
+            self.kernel = VariationalKernel(setup.feature_size, config.fixed_teacher)
         elif config.kernel == "generative":
             self.kernel = GenerativeKernel(setup)
 

@@ -76,6 +76,13 @@ class Maml(WrappingObjective):
         self.adaptation_size = config.ways * config.shots
 
     def sample(self, tags: Sequence[Tags], batch_size: int, rng: np.random.Generator) -> NDArray[np.int64]:
+        batches = self.config.batches
+        return self.episodes(tags, batches * batch_size, rng, "training").reshape(batches, -1)
+
+    def episodes(
+        self, tags: Sequence[Tags], count: int, rng: np.random.Generator, split: str
+    ) -> NDArray[np.int64]:
+        """Indices [count, (shots + 1) · ways] of different problems. An episode's supports come first."""
         ways, shots = self.config.ways, self.config.shots
         by_task = defaultdict(list)
         for index, facts in enumerate(tags):
@@ -83,20 +90,20 @@ class Maml(WrappingObjective):
                 by_task[str(facts["task"])].append(index)
         if not by_task:
             raise UserError(
-                "objective 'maml' groups problems by their rules, which these training problems do not "
+                f"objective 'maml' groups problems by their rules, which these {split} problems do not "
                 "record. Use files with their metadata, or another objective."
             )
         tasks = [np.array(problems) for problems in by_task.values() if len(problems) > shots]
         if len(tasks) < ways:
             raise UserError(
-                f"objective.ways: an episode needs {ways} tasks with {shots + 1} training problems each, and "
-                f"there are {len(tasks)}. Lower objective.ways or objective.shots, or train on more problems."
+                f"objective.ways: an episode needs {ways} tasks with {shots + 1} {split} problems each, and "
+                f"there are {len(tasks)}. Lower objective.ways or objective.shots, or use more problems."
             )
-        episodes = np.empty((self.config.batches * batch_size, shots + 1, ways), np.int64)
+        episodes = np.empty((count, shots + 1, ways), np.int64)
         for episode in episodes:
             for way, task in enumerate(rng.choice(len(tasks), ways, replace=False)):
                 episode[:, way] = rng.choice(tasks[task], shots + 1, replace=False)
-        return episodes.reshape(self.config.batches, -1)
+        return episodes.reshape(count, -1)
 
     def forward(self, model: Model, batch: Batch) -> Named:
         learner, length = Learner(model, self.base), self.adaptation_size + self.config.ways

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from avrcore import Model, Needs, ObjectiveSetup, ProblemFormat
 from avrcore_analogy.analogy import MAX_QUERIES, MAX_WEIGHT, Analogy, add_terms
 from avrcore_analogy.copinet import RuleCode
-from avrcore_analogy.kernels import InferenceKernel, code_mismatch
+from avrcore_analogy.kernels import InferenceKernel, code_mismatch, teaching
 from avrcore_analogy.queries import Versions
 
 LOGIT_LIMIT = math.log(999)
@@ -54,8 +54,9 @@ class MetaContrast(Analogy):
         directions = F.normalize(source.detach(), dim=1)
         distance = (directions - directions.roll(-1, 0)).norm(dim=1)
         weight = (self.config.near - distance).clamp(0, 1) - (distance - self.config.far).clamp(0, 1)
-        contrast = (weight * code_mismatch(source, target.clamp(-LOGIT_LIMIT, LOGIT_LIMIT))).mean()
-        contrast = self.config.contrast_weight * contrast
+        teacher = teaching(source, self.config.fixed_teacher)
+        mismatch = code_mismatch(teacher, target.clamp(-LOGIT_LIMIT, LOGIT_LIMIT))
+        contrast = self.config.contrast_weight * (weight * mismatch).mean()
         return add_terms(
             super().terms(model, versions), {"contrast": contrast, "stat/distance": distance.mean()}
         )

@@ -5,9 +5,11 @@ from typing import Any, Self
 import attrs
 import timm
 import torch
+from attrs.validators import ge, le, optional
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from avrcore import Encoder, Misfit, Reasoner, ReasonerSetup, Shape, UserError
+from avrcore import Misfit, Reasoner, ReasonerSetup, Shape, StagedEncoder, UserError
 from avrcore_baselines.pixels import centred
 
 
@@ -88,23 +90,32 @@ class Backbone(nn.Module):
         return maps.permute(0, 3, 1, 2) if getattr(self.network, "output_fmt", None) == "NHWC" else maps
 
 
-class TimmEncoder(Encoder):
+class TimmEncoder(StagedEncoder):
     """The last feature map of any timm network, with the pixel scale that it was trained on."""
 
     @attrs.frozen(kw_only=True)
     class Config(BackboneConfig):
-        pass
+        cells: int | None = attrs.field(default=None, validator=optional([ge(1), le(64)]))
+        """Average the map down to this side. With 1, a panel is one vector."""
+
+    first_stage_weights = "backbone"
 
     def __init__(self, config: Config, channels: int, size: int) -> None:
         super().__init__(config, channels, size)
         self.backbone = Backbone(config, (channels, size, size))
-        self.shapes = (self.backbone.shape,)
+        width, *sides = self.backbone.shape
+        self.shapes = ((width, config.cells or sides[0], config.cells or sides[1]),)
+        self.measured_shape = self.shapes[0]
 
     def load_pretrained(self) -> None:
         self.backbone.load_pretrained()
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        return (self.backbone(centred(pixels)),)
+    def measure(self, pixels: Tensor) -> Tensor:
+        maps = self.backbone(centred(pixels))
+        return F.adaptive_avg_pool2d(maps, self.config.cells) if self.config.cells else maps
+
+    def read(self, measures: Tensor) -> tuple[Tensor, ...]:
+        return (measures,)
 
 
 class StackReasoner(Reasoner):

@@ -50,7 +50,7 @@ class LeaveOneOut(Objective):
 
     @classmethod
     def needs(cls, config: Config, format: ProblemFormat) -> Needs:
-        return Needs(length=_sets(format).support, outputs={"scores"})
+        return Needs(length=_sets(format).support, outputs={"scores"}, pixels=False)
 
     def __init__(self, config: Config, setup: ObjectiveSetup) -> None:
         super().__init__(config, setup)

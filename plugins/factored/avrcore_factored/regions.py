@@ -14,7 +14,8 @@ from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from avrcore import Encoder
+from avrcore import StagedEncoder
+from avrcore_factored.places import REFLECTIONS, reflect_centres
 
 RINGS, ANGLES, HARMONICS = 8, 32, 9
 SCALES = 24
@@ -61,7 +62,7 @@ def find_objects(ink: Tensor, threshold: int) -> Objects:
     )
 
 
-class Regions(Encoder):
+class Regions(StagedEncoder):
     """Reads each connected region of ink at its own scale, whichever way it is turned, with one small MLP."""
 
     @attrs.frozen(kw_only=True)
@@ -76,6 +77,8 @@ class Regions(Encoder):
         """The side of the map. Each object is added to the cell that holds its centre."""
 
     eager = True
+    measured_dtype = torch.float16
+    reflections = tuple(REFLECTIONS)
     circles: Tensor
     waves: Tensor
     bands: Tensor
@@ -89,7 +92,8 @@ class Regions(Encoder):
         self.register_buffer("circles", circles, persistent=False)
         self.register_buffer("waves", torch.cat([phases.cos(), phases.sin()], 1) / ANGLES, persistent=False)
         self.register_buffer("bands", torch.linspace(-5, -1, SCALES) * math.log(2), persistent=False)
-        inputs = channels * ((RINGS * HARMONICS) + 1) + SCALES + 4
+        looks = channels * (RINGS * HARMONICS + 1)
+        self.measured_shape, inputs = (MOST_OBJECTS, 4 + looks), looks + SCALES + 4
         self.norm = nn.BatchNorm1d(inputs, eps=1e-3, affine=False)
         self.describe = nn.Sequential(
             nn.Linear(inputs, config.width),
@@ -100,26 +104,43 @@ class Regions(Encoder):
         )
         self.shapes = ((config.channels, config.cells, config.cells),)
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        cells, size = self.config.cells, pixels.shape[-1]
+    @property
+    def first_stage_key(self) -> object:
+        return self.config.threshold
+
+    def measure(self, pixels: Tensor) -> Tensor:
+        """[M, MOST_OBJECTS, ·]: each object's centre, radius, spread and look. A spare row is all zero."""
+        size = pixels.shape[-1]
         with torch.autocast(pixels.device.type, enabled=False):
             ink = 255 - pixels
             found = find_objects(ink.detach().amax(1).cpu(), self.config.threshold)
             panel, centre, radius, spread = (part.to(pixels.device) for part in found)
-            place = centre * cells / size
-            scale = torch.stack([radius / size, spread / radius], 1)
-            # As a single number among so many, size would be the last thing to be learnt.
-            bands = (-(((scale[:, :1].log() - self.bands) * SCALES / 3) ** 2) / 2).exp()
             looks = self._look(ink.index_select(0, panel).float(), centre, radius)
-            measures = torch.cat([looks, scale, bands, place % 1], 1)
+        scale = torch.stack([radius / size, spread / radius], 1)
+        rank = torch.arange(len(panel), device=panel.device) - torch.searchsorted(panel, panel)
+        measures = looks.new_zeros(len(pixels), *self.measured_shape, dtype=self.measured_dtype)
+        rows = torch.cat([centre * 2 / size - 1, scale, looks], 1)
+        return measures.index_put((panel, rank), rows.to(self.measured_dtype))
+
+    def reflect(self, measures: Tensor, name: str) -> Tensor:
+        return reflect_centres(measures, name)
+
+    def read(self, measures: Tensor) -> tuple[Tensor, ...]:
+        cells, count = self.config.cells, len(measures)
+        panel, rank = measures[..., 2].nonzero().unbind(1)
+        centre, scale, looks = measures[panel, rank].float().tensor_split([2, 4], 1)
+        place = ((centre + 1) * cells / 2).clamp(0, cells - 1e-3)
+        # As a single number among so many, size would be the last thing to be learnt.
+        bands = (-(((scale[:, :1].log() - self.bands) * SCALES / 3) ** 2) / 2).exp()
+        measures = torch.cat([looks, scale, bands, place % 1], 1)
         # A batch may hold too few objects to have statistics of its own.
         training = self.norm.training
         objects = self.describe(self.norm.train(training and len(measures) > 1)(measures))
         self.norm.train(training)
         column, row = place.long().unbind(1)
-        maps = objects.new_zeros(len(pixels) * cells * cells, objects.shape[1])
+        maps = objects.new_zeros(count * cells * cells, objects.shape[1])
         maps = maps.index_add(0, (panel * cells + row) * cells + column, objects)
-        return (maps.view(len(pixels), cells, cells, -1).permute(0, 3, 1, 2),)
+        return (maps.view(count, cells, cells, -1).permute(0, 3, 1, 2),)
 
     def _look(self, ink: Tensor, centre: Tensor, radius: Tensor) -> Tensor:
         """From each object's panel [O, C, H, W], the ink at its centre and each ring's spectrum: [O, ·]."""

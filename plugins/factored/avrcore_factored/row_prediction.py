@@ -78,6 +78,7 @@ class RowPrediction(Objective):
             reasoner=GroupedPredictor,
             labels=config.labels,
             progress=bool(config.answer) and not config.labels,
+            pixels=False,
         )
 
     def __init__(self, config: Config, setup: ObjectiveSetup) -> None:

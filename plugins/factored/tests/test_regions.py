@@ -60,4 +60,4 @@ def test_a_nearly_blank_batch_trains_and_leaves_the_statistics_finite(shapes):
 
 
 def test_a_model_with_it_is_never_recorded_or_compiled():
-    assert assemble(resolve_recipe("recipes/best/iraven_label_free_cpu.toml").recipe).needs.eager
+    assert assemble(resolve_recipe("recipes/best/iraven_row_prediction.toml").recipe).needs.eager

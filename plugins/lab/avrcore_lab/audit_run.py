@@ -27,7 +27,8 @@ def swap_contexts(pack: Pack, context: int) -> Pack:
 
 def audit_run(run: Run, overrides: dict[str, Any], limit: int, device: torch.device) -> dict[str, Any]:
     """The keys are those of ``avrcore audit RUN --json``. It scores `limit` problems of each test split."""
-    recipe, store, held_out = open_held_out(run, overrides)
+    model = run.model(device, run.recipe_with(overrides))
+    recipe, store, held_out = open_held_out(run, overrides, encoder=model.encoder)
     samples = {split: pack.select(pack.labelled).sample(limit) for split, pack in held_out.packs.items()}
     if not (packs := {split: pack for split, pack in samples.items() if len(pack) > 1}):
         raise UserError(
@@ -37,7 +38,6 @@ def audit_run(run: Run, overrides: dict[str, Any], limit: int, device: torch.dev
     format = store.dataset.format
     swapped = {split: swap_contexts(pack, format.context) for split, pack in packs.items()}
     with using(device):
-        model = run.model(device, recipe)
         scores = {
             "accuracy": score_splits(model, recipe, packs, device),
             "context_swapped": score_splits(model, recipe, swapped, device),

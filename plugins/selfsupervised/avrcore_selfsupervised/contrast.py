@@ -21,7 +21,7 @@ class ErrorContrast(Objective):
 
     @classmethod
     def needs(cls, config: Config, format: ProblemFormat) -> Needs:
-        return Needs(tables={"intact", "broken"}, outputs={"errors"})
+        return Needs(tables={"intact", "broken"}, outputs={"errors"}, pixels=False)
 
     def __init__(self, config: Config, setup: ObjectiveSetup) -> None:
         super().__init__(config, setup)

@@ -1,4 +1,4 @@
-"""One problem: the model's scores, each block's prediction errors, and where it looked."""
+"""One problem: the model's scores, each block's prediction errors, and its reasons or where it looked."""
 
 from pathlib import Path
 from typing import Any
@@ -8,9 +8,10 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
-from avrcore import Problem, ProblemFormat, UserError
+from avrcore import Encoder, Matrix, Problem, ProblemFormat, Reason, UserError
 from avrcore.runs import Run, open_held_out, require_finite
 from avrcore_lab.drawing import (
     HEAT_ON_WHITE,
@@ -23,19 +24,20 @@ from avrcore_lab.drawing import (
     puzzle_size,
     styled,
 )
-from avrcore_lab.explain.probes import Heat, grad_cam, scores_and_errors
+from avrcore_lab.explain.probes import Heat, grad_cam, reasons_for, scores_and_errors
 
 INCHES_A_PANEL = 0.85
+REASONS_WIDTH = 6.4
 MAX_QUESTIONS = 4
 """Only so many questions are drawn."""
 
 
-def find_problem(run: Run, name: str) -> Problem:
+def find_problem(run: Run, name: str, encoder: Encoder | None = None) -> Problem:
     """A file or folder; or else one of the run's test problems, by its name or its number from 0."""
     if (path := Path(name).expanduser()).exists():
         return run.recipe.data.build().read(path)
     passed = 0
-    for pack in open_held_out(run)[2].packs.values():
+    for pack in open_held_out(run, encoder=encoder)[2].packs.values():
         places = [int(name) - passed] if name.isdecimal() else np.flatnonzero(pack.names == name.encode())
         for index in (int(place) for place in places if 0 <= place < len(pack)):
             answer = pack.answers[index].tolist() if pack.labelled[index] else None
@@ -49,14 +51,17 @@ def find_problem(run: Run, name: str) -> Problem:
 
 def explain_problem(run: Run, name: str, device: torch.device) -> tuple[Figure, dict[str, Any]]:
     """The figure, and its numbers."""
-    problem, model = find_problem(run, name), run.model(device)
+    model = run.model(device)
+    problem = find_problem(run, name, model.encoder)
     panels = torch.tensor(problem.panels[None], device=device)
     batch_scores, batch_errors = scores_and_errors(model, panels)
     scores = require_finite(batch_scores[0].cpu().numpy(), problem.name)
     errors = None if batch_errors is None else batch_errors[0].cpu().numpy()
     chosen = scores.argmax(-1).tolist()
+    reasons = reasons_for(model, panels, chosen[0])
     heats = [
-        grad_cam(model, panels, question, option) for question, option in enumerate(chosen[:MAX_QUESTIONS])
+        None if reasons else grad_cam(model, panels, question, option)
+        for question, option in enumerate(chosen[:MAX_QUESTIONS])
     ]
     facts = {
         "problem": problem.name,
@@ -64,8 +69,10 @@ def explain_problem(run: Run, name: str, device: torch.device) -> tuple[Figure, 
         "label": problem.answer and list(problem.answer),
         "scores": scores.tolist(),
         "errors": None if errors is None else errors.tolist(),
+        "reasons": [reason._asdict() for reason in reasons],
     }
-    return _draw(f"{run.info['name']} on {problem.name}", model.format, problem, scores, errors, heats), facts
+    title = f"{run.info['name']} on {problem.name}"
+    return _draw(title, model.format, problem, scores, errors, heats, reasons), facts
 
 
 @styled
@@ -76,12 +83,17 @@ def _draw(
     scores: NDArray[Any],
     errors: NDArray[Any] | None,
     heats: list[Heat | None],
+    reasons: list[Reason],
 ) -> Figure:
     width, height = (side * INCHES_A_PANEL for side in puzzle_size(format))
     count = 1 + sum(heat is not None for heat in heats)
-    figure = Figure(figsize=(max(7.5, count * (width + 0.9)), height + 3.1))
+    figure = Figure(figsize=(max(7.5, count * (width + 0.9) + REASONS_WIDTH * bool(reasons)), height + 3.1))
     figure.suptitle(title, fontweight="bold")
     top, bottom = figure.subfigures(2, height_ratios=[height + 0.3, 2.4], squeeze=False)[:, 0]
+    if reasons:
+        top, beside = top.subfigures(1, 2, squeeze=False, width_ratios=[width + 0.9, REASONS_WIDTH])[0]
+        for place, reason in enumerate(reasons[:4], 1):
+            _draw_reason(beside.add_subplot(2, 2, place), reason, format)
     drawings = iter(top.subplots(1, count, squeeze=False, gridspec_kw={"wspace": 0.15})[0])
     draw_puzzle(axes := next(drawings), format, problem.panels, scores, problem.answer)
     axes.set_title("The problem")
@@ -111,6 +123,16 @@ def _draw(
         key = top.colorbar(ScalarMappable(cmap=HEAT_ON_WHITE), ax=top.axes[-1], shrink=0.4, ticks=[0, 1])
         key.set_label("Relative weight", labelpad=-2)
     return figure
+
+
+def _draw_reason(axes: Axes, reason: Reason, format: ProblemFormat) -> None:
+    columns = format.columns if isinstance(format, Matrix) else len(reason.values)
+    rows = [reason.values[start : start + columns] for start in range(0, len(reason.values), columns)]
+    table = axes.table(rows, cellLoc="center", bbox=Bbox.from_bounds(0.05, 0.2, 0.9, 0.75))
+    table[len(rows) - 1, columns - 1].get_text().set(color=PALETTE[0], fontweight="bold")
+    axes.set_title(f"{reason.subject} ({reason.share:.0%})", fontsize="small")
+    axes.text(0.5, 0.08, reason.relation, ha="center", va="center", fontsize="small")
+    axes.set_axis_off()
 
 
 def _draw_scores(axes: Axes, options: list[str], scores: NDArray[Any], answer: int | None) -> None:

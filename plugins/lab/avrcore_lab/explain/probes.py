@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from avrcore import Misfit, Model
+from avrcore import Misfit, Model, Reason
 from avrcore.train import switched
 
 MAX_WIDTH = 8192
@@ -32,6 +32,13 @@ def scores_and_errors(model: Model, panels: Tensor) -> tuple[Tensor, Tensor | No
         errors = model.output(panels, "errors").mean(3)
         return model(panels), errors
     return model(panels), None
+
+
+@torch.no_grad()
+def reasons_for(model: Model, panels: Tensor, option: int) -> list[Reason]:
+    """What the reasoner itself says for an option of one problem, [1, N, C, H, W]."""
+    names = model.encoder.channel_names
+    return model.reasoner.reasons(model.encode(panels), model.table("completions"), option, names)
 
 
 class Heat(NamedTuple):

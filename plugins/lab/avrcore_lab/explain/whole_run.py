@@ -22,7 +22,8 @@ MIN_PROBLEMS = 4
 
 def explain_run(run: Run, count: int, device: torch.device) -> tuple[Figure, dict[str, Any]]:
     """The figure, and its numbers."""
-    model, (_, store, held_out) = run.model(device), open_held_out(run)
+    model = run.model(device)
+    _, store, held_out = open_held_out(run, encoder=model.encoder)
     packs = [pack.sample(max(1, count // len(held_out.packs))) for pack in held_out.packs.values()]
     panels = np.concatenate([pack.panels(np.arange(len(pack))) for pack in packs])
     if len(panels) < MIN_PROBLEMS:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from avrcore import UserError
-from avrcore.runs import INFO, RECIPE, parse_json
+from avrcore.runs import INFO, RECIPE, parse_json, run_folder
 from avrcore_lab.layout import MANIFEST, read_manifest
 
 
@@ -25,7 +25,7 @@ def find_runs(folders: Sequence[Path]) -> Iterator[Found]:
     """A sweep's runs come in its own order. Links are followed, so two sweeps may share a run."""
     walked: dict[Path, Path] = {}
     for folder in folders:
-        if not (folder := folder.expanduser()).is_dir():
+        if not (folder := run_folder(folder)).is_dir():
             raise UserError(f"{folder}: no such folder. Name a run, a sweep or a folder above them.")
         _walk(folder, walked)
     # Other tools write a run.json too, but no recipe beside it.
