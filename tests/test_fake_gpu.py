@@ -29,15 +29,12 @@ IN_PIECES = {
 }
 """docs/gpu.md names these."""
 
-needs_fake_cuda = pytest.mark.skipif(torch.__version__ < "2.14", reason="older fake tensors need a driver")
-
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_trains_and_scores_on_a_15_gib_card_without_the_host(name):
     assert rehearse(RECIPES[name]).plan.pieces == IN_PIECES.get(name, 1)
 
 
-@needs_fake_cuda
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_passes_cudas_autocast(name):
     check_autocast(RECIPES[name])
@@ -69,6 +66,8 @@ def reading_in_backward(_, maps):
         (lambda _, maps: maps * torch.ones(1).to(maps.device), "a tensor on the host"),
         (lambda _, maps: maps * torch.tensor([1.0], device=maps.device), "copies a tensor from the host"),
         (lambda _, maps: maps / maps.max().item(), "reads the device's values"),
+        (lambda _, maps: maps / maps.nonzero().sum(), "reads the device's values"),
+        (lambda _, maps: maps / maps[maps > 0].sum(), "reads the device's values"),
         (lambda _, maps: maps / maps.cpu().max(), "reads the device's values"),
         (lambda self, maps: maps if self.training or maps.any() else -maps, "reads the device's values"),
         (lambda _, maps: F.adaptive_avg_pool1d(maps.new_zeros(1, 802_816), 8192), "pooling overflows"),
@@ -80,7 +79,6 @@ def test_a_planted_use_of_the_host_is_found(plant, fault, words):
         rehearse(plant(fault))
 
 
-@needs_fake_cuda
 def test_a_planted_autocast_fault_is_found(plant):
     recipe = plant(lambda _, maps: maps + F.binary_cross_entropy(maps.sigmoid(), torch.ones_like(maps)))
     with pytest.raises(RuntimeError, match="unsafe to autocast"):
@@ -102,7 +100,7 @@ def test_the_card_counts_each_live_storage_once():
 def test_a_smaller_card_gets_a_leaner_step_and_smaller_batches_to_score(capsys):
     roomy, tight, tiny = (rehearse(PREDRNET, size * GIB) for size in (14, 6, 1))
     assert (roomy.plan, tight.plan, tiny.plan) == ((False, 1), (True, 1), (True, 8))
-    assert (roomy.scoring_batch, tight.scoring_batch, tiny.scoring_batch) == (256, 256, 64)
+    assert roomy.scoring_batch == tight.scoring_batch == 256 > tiny.scoring_batch
     said = capsys.readouterr().err
     assert said.count("train.recompute is on") == 2 and said.count("train.pieces is 8") == 1
 

@@ -8,15 +8,17 @@ from avrcore import hardware
 from avrcore.nn import ConvNorm, Dropout
 
 
-def test_a_strided_layer_on_a_single_pixel_trains_only_its_middle_weights():
+@pytest.mark.parametrize(("side", "stride"), [(1, 2), (1, 4), (2, 3), (3, 4)])
+def test_a_stride_past_the_edge_trains_only_the_weights_that_meet_the_map(side, stride):
     torch.manual_seed(0)
     cpu = torch.device("cpu")
-    layer, maps = hardware.place(ConvNorm(16, 16, stride=2), cpu), torch.randn(32, 16, 1, 1)
+    layer, maps = hardware.place(ConvNorm(16, 16, stride=stride), cpu), torch.randn(32, 16, side, side)
     with hardware.autocast(cpu, torch.bfloat16):
         output = layer(maps.to(memory_format=torch.channels_last))
     torch.testing.assert_close(output.float(), F.relu(layer.norm(layer.conv(maps))), atol=0.05, rtol=0)
     (output * torch.randn_like(output)).sum().backward()
-    assert layer.conv.weight.grad.abs().sum((0, 1)).nonzero().tolist() == [[1, 1]]
+    met = range(1, min(side, 2) + 1)
+    assert layer.conv.weight.grad.abs().sum((0, 1)).nonzero().tolist() == [[y, x] for y in met for x in met]
 
 
 @given(st.sampled_from([0.1, 0.5, 0.9]), st.booleans(), st.sampled_from([torch.float32, torch.bfloat16]))

@@ -74,7 +74,7 @@ def test_another_experiment_loses_the_published_figure(toy_recipe, change):
         ("encoder.name=glanse", "Did you mean 'glance'?"),
         ("train.epochs=2.5", "train.epochs must be a whole number"),
         ("train.epochs=true", "train.epochs must be a whole number"),
-        ("train.epochs=0", "train.epochs must be >= 1"),
+        ("train.epochs=-1", "train.epochs must be >= 0"),
         ("optimizer.lr=nan", "optimizer.lr must be finite"),
         ("train.augment=mirror", "must be a list"),
         ("train=3", "train must be a table"),

@@ -19,6 +19,7 @@ import torch
 from shrinking import shipped_recipes
 from torch import Tensor
 from torch._subclasses import FakeTensorMode
+from torch.fx.experimental import _config as shapes_config
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -105,6 +106,8 @@ class Card(TorchDispatchMode):
             return func(torch.ones(()), *args[1:])
         if func is torch.ops.aten._local_scalar_dense.default or (target not in (None, META) and self.sealed):
             raise HostFault(f"{func} reads the device's values on the host")
+        if self.sealed and _counts_values(func, inputs):
+            raise HostFault(f"{func} reads the device's values on the host, to find its result's size")
         if target not in (None, META):
             return _dots(args[0])
         if func is ADAPTIVE_POOL and any(
@@ -148,6 +151,11 @@ class Card(TorchDispatchMode):
 
     def _release(self, key: int) -> None:
         self.used -= self.live.pop(key)
+
+
+def _counts_values(func: Any, inputs: list[Tensor]) -> bool:
+    masked = func is torch.ops.aten.index.Tensor and any(index.dtype == torch.bool for index in inputs[1:])
+    return masked or func is torch.ops.aten.nonzero.default
 
 
 def _like(value: Any) -> Any:
@@ -196,6 +204,7 @@ def plugged_in(capacity: int = T4_BYTES) -> Iterator[Card]:
     """Within it, `CUDA` is a card with no bf16 and this many bytes."""
     card = Card(capacity)
     with (
+        shapes_config.patch(meta_nonzero_assume_all_nonzero=True),
         _driver(
             get_device_capability=lambda _: (7, 5),
             mem_get_info=card.mem_get_info,

@@ -36,7 +36,7 @@ def list_installed(
             names = ", ".join(name for name in packages if packages[name] == package)
             print(textwrap.fill(names, 100, initial_indent=f"  {package:<23} ", subsequent_indent=" " * 26))
     if installed.models:
-        print("trained models", *installed.models, sep="\n  ")
+        print(f"{'trained models':<26}{', '.join(installed.models)}")
     starters = [name for name in recipes if name.count("/") == 1]
     folders = Counter(name.split("/")[1] for name in recipes if name not in starters)
     counted = ", ".join(f"{name}/ ({count})" for name, count in folders.items())

@@ -5,6 +5,23 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+class Accelerated(nn.Module):
+    """A module that has a faster way to compute the same function, on some devices and shapes.
+
+    It takes that way only while `accelerated` is set, since such ways may not allow hooks or gradients of
+    gradients. A run sets it from ``train.kernels``.
+    """
+
+    accelerated: bool = False
+
+
+def accelerate(model: nn.Module, on: bool) -> None:
+    """Allow or forbid the faster ways of a model's `Accelerated` modules."""
+    for module in model.modules():
+        if isinstance(module, Accelerated):
+            module.accelerated = on
+
+
 def to_unit_range(pixels: Tensor) -> Tensor:
     """Pixels from 0…255 to −1…1, as floats."""
     return pixels / 127.5 - 1
@@ -55,9 +72,16 @@ class ConvNorm(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         if not (self.norm.training or torch.is_grad_enabled()):
             maps = F.conv2d(maps, *self.folded(), self.conv.stride, self.conv.padding)
-        elif maps.shape[-2:] == (1, 1):
-            # A stride changes nothing here, and with one, torch's bf16 on a CPU leaves gradients unset.
-            maps = self.norm(F.conv2d(maps, self.conv.weight, padding=self.conv.padding))
+        elif min(maps.shape[-2:]) < max(self.conv.stride):
+            maps = self.norm(
+                F.conv2d(maps, self.conv.weight, None, self._least_stride(maps), self.conv.padding)
+            )
         else:
             maps = self.norm(self.conv(maps))
         return F.relu(maps, inplace=True) if self.relu else maps
+
+    def _least_stride(self, maps: Tensor) -> list[int]:
+        """One that gives the same result. Past the map's edge, torch's bf16 on a CPU leaves gradients unset."""
+        conv = self.conv
+        axes = zip(conv.stride, maps.shape[-2:], conv.padding, conv.kernel_size, strict=True)
+        return [min(stride, side + 2 * int(padding) - kernel + 1) for stride, side, padding, kernel in axes]

@@ -71,7 +71,7 @@ def test_labels_make_distinct_folders_inside_the_sweep():
         ("grid.train.epochs = 3", "", "must list the values"),
         ("grid.train.epochs = []", "", "at least one value"),
         ("grid.train.epoch = [1]", "", "Did you mean 'epochs'"),
-        ("grid.train.epochs = [1, 0]", "", "train.epochs '0'"),
+        ("grid.train.epochs = [1, -1]", "", "train.epochs '-1'"),
         ("axes.model = ['a']", "", "axes.model must be a table"),
         ("evaluate.other.train.epochs = 1", "", "only data.* and eval.*"),
         ("report.columns = 'size'", "", "no axis 'size'"),
