@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from avrcore_lab.report.collect import Group, Study
+from avrcore_lab.report.study import Group, Study
 from avrcore_lab.report.table import Cell, Row, Table
 
 

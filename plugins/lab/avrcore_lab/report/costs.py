@@ -13,7 +13,8 @@ from avrcore import UserError
 from avrcore.cli import say
 from avrcore.recipe import Recipe, Train
 from avrcore.train import assemble
-from avrcore_lab.report.collect import Result, Study
+from avrcore_lab.report.result import Result
+from avrcore_lab.report.study import Study
 from avrcore_lab.report.table import Cell, Row, Table
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from avrcore_lab.drawing import MUTED, PALETTE, add_legend, colour, styled
-from avrcore_lab.report.collect import Group, Study
+from avrcore_lab.report.study import Group, Study
 from avrcore_lab.report.table import Cell, ends_of, values_of
 
 NOT_TERMS = ("epoch", "step", "lr", "loss", "val", "seconds")

@@ -12,10 +12,10 @@ from avrcore.cli import say
 from avrcore.data import write_atomically
 from avrcore_lab.drawing import render
 from avrcore_lab.report import latex
-from avrcore_lab.report.collect import Group, Study
 from avrcore_lab.report.formats import FORMATS
 from avrcore_lab.report.gallery import failures
 from avrcore_lab.report.plots import study_plots
+from avrcore_lab.report.study import Group, Study
 from avrcore_lab.report.table import Cell, Row, Table
 from avrcore_lab.report.tables import accuracy_tables, breakdowns, headline_tables
 

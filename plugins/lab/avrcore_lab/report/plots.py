@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from avrcore_lab.drawing import MARKERS, MUTED, add_legend, colour, draw_heatmap, styled
-from avrcore_lab.report.collect import Study
 from avrcore_lab.report.learning import learning_curves
+from avrcore_lab.report.study import Study
 from avrcore_lab.report.table import Row, Table, ends_of, values_of
 from avrcore_lab.report.tables import AVERAGE, main_tables
 

@@ -11,8 +11,9 @@ from avrcore import UserError, suggest
 from avrcore.runs import PARTIAL
 from avrcore_lab.layout import OVERALL, Quoted
 from avrcore_lab.report.choice import choice_tables
-from avrcore_lab.report.collect import Group, Result, Study
 from avrcore_lab.report.costs import cost_table
+from avrcore_lab.report.result import Result
+from avrcore_lab.report.study import Group, Study
 from avrcore_lab.report.table import QUOTED_MARK, Cell, Row, Table
 
 AVERAGE = "Average"
