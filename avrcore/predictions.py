@@ -9,14 +9,24 @@ from typing import Any
 from numpy.typing import NDArray
 
 from avrcore.data.pack import Pack
+from avrcore.errors import UserError
 from avrcore.files import spreadsheet_text, write_atomically
 from avrcore.metrics import solved
 
 COLUMNS = ("split", "name", "question", "answer", "choice", "correct")
 
 
+def _refuse_to_lose(path: Path) -> None:
+    """A slip of the hand could otherwise replace the answers of a dataset."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if (start := file.readline()) and ",".join(COLUMNS).encode() not in start:
+                raise UserError(f"{path}: holds something other than predictions. Choose another name.")
+
+
 def write_predictions(path: Path, packs: Mapping[str, Pack], scores: Mapping[str, NDArray[Any]]) -> None:
     """Options and questions count from 0. ``answer`` and ``correct`` are empty without a label."""
+    _refuse_to_lose(path)
     tags = list(dict.fromkeys(tag for pack in packs.values() for own in pack.tags.distinct for tag in own))
     options = [f"score_{option}" for option in range(next(iter(scores.values())).shape[-1])]
     headings = [f"tag_{tag}" if tag in (*COLUMNS, *options) else spreadsheet_text(tag) for tag in tags]

@@ -76,7 +76,7 @@ def test_a_matrix_of_any_size_under_any_usual_names(toy, names, settings, format
 
 @pytest.mark.parametrize("names", SIDES.values(), ids=SIDES)
 def test_without_a_query_each_picture_is_left_out_in_turn(toy, names):
-    save("mine/p1", names, range(12))
+    save("mine/p1", [*names, "p1"], range(13))
     items = list(read())
     assert [shades(item)[12:] for item in items] == [[turn, 6 + turn] for turn in range(6)]
     for item in items:
@@ -88,7 +88,14 @@ def test_without_a_query_each_picture_is_left_out_in_turn(toy, names):
 
 @pytest.mark.parametrize(
     ("more", "row", "answer"),
-    [(["query"], "right", [1]), (["query"], "1", [0]), (["0/6"], "", [1]), (["1/6", "0/6"], "", [0, 1])],
+    [
+        (["query"], "right", [1]),
+        (["query"], "1", [0]),
+        (["Query left"], "left", [0]),
+        (["query/a", "query/b"], "right left", [1, 0]),
+        (["0/6"], "", [1]),
+        (["1/6", "0/6"], "", [0, 1]),
+    ],
 )
 def test_queries_lie_beside_the_sides_or_last_in_them(toy, more, row, answer):
     save("mine/p1", SIDES["1 and 0"] + more, range(12 + len(more)))
@@ -137,6 +144,7 @@ def test_a_doubtful_csv_file_is_refused(matrices, text, words):
     ("names", "words"),
     [
         (["sheet"], "a whole sheet cannot be read"),
+        ([f"context_{number}" for number in range(12)], "do not say which is which"),
         (range(16), "do not say which is which"),
         ([*"ABCDE", 1, 2], "set data.rows"),
         ([*"ABD", 1, 2], "no picture named C"),
@@ -149,6 +157,32 @@ def test_doubtful_names_are_refused(toy, names, words):
     save("mine/p1", names, range(len(names)))
     with pytest.raises(UserError, match=words):
         read()
+
+
+def test_a_problem_without_a_query_takes_no_answer(toy):
+    save("mine/p1", SIDES["from 0"], range(12))
+    Path("mine/rules.csv").write_text("problem,solution\np1,round or pointed")
+    with pytest.raises(UserError, match="no picture named query, so it takes no answer"):
+        read()
+
+
+def test_pictures_of_other_formats_do_not_vanish_unsaid(matrices, capsys):
+    for path in list(Path("mine/001").iterdir()):
+        path.rename(path.with_suffix(".gif"))
+    assert len(read()) == 11
+    assert "7 picture(s) are not PNG or JPEG" in capsys.readouterr().err
+
+
+def test_predictions_neither_replace_the_answers_nor_pass_for_them(terminal, toy_run, matrices):
+    Path("mine/answers.csv").write_text(text := "problem,answer\n001,2")
+    settings = ["data.name=pictures", "data.root=mine"]
+    refusal = terminal.refusal("eval", toy_run, "--predictions", "mine/answers.csv", settings=settings)
+    assert "other than predictions" in refusal and Path("mine/answers.csv").read_text() == text
+    for _ in range(2):
+        terminal("eval", toy_run, "--predictions", "mine/p.csv", settings=settings)
+    assert int(read()[0].answer) == 1
+    Path("mine/answers.csv").unlink()
+    assert int(read()[0].answer) == -1
 
 
 def test_solve_takes_the_same_names(terminal, toy_recipe, toy_run, matrices):

@@ -16,7 +16,10 @@ from avrcore.interfaces.format import ProblemFormat
 SIDES = (("left", "right"), ("1", "0"), ("positive", "negative"), ("pos", "neg"))
 """The folders of two sets, the positive one first."""
 CHOICES = ("choice", "candidate", "option")
-QUERIES = ("query", "test")
+QUERY_NAMES = ("query", "queries")
+"""How the name of a query, or of a folder of them, starts."""
+ROLES = ("context", "choice")
+"""The two series of a matrix. Twelve of either are half a matrix, and not two sets."""
 USUAL_SUPPORT = 6
 SCHEMES = (
     "Name a matrix's pictures context_0… and choice_0…, or A… and 1…. For two sets use left/ and right/, "
@@ -129,10 +132,10 @@ def arrange(where: str, files: Collection[str]) -> Grid | Sets:
     for file in in_natural_order(files):
         path = PurePosixPath(file.lower())
         word, number = re.findall(r"(?s)(.*?)[ _-]?(\d{0,9})$", path.stem.strip())[0]
-        if len(path.parts) > 1:
-            inside[str(path.parent)].append(file)
-        elif word in QUERIES:
+        if path.parts[0].startswith(QUERY_NAMES) or (word == "test" and len(path.parts) == 1):
             queries.append(file)
+        elif len(path.parts) > 1:
+            inside[str(path.parent)].append(file)
         elif number:
             series["choice" if word in CHOICES else word].append((int(number), file))
         elif len(word) == 1 and word in string.ascii_lowercase:
@@ -142,11 +145,13 @@ def arrange(where: str, files: Collection[str]) -> Grid | Sets:
         Sets((inside[a], inside[b]), queries) for a, b in SIDES if inside[a] and inside[b]
     ]
     if "context" in series and "choice" in series:
-        found.append(Grid(*(_unbroken(where, series[word], f"{word}_") for word in ("context", "choice"))))
+        found.append(Grid(*(_unbroken(where, series[word], f"{word}_") for word in ROLES)))
+    # A lone numbered picture, such as p001.png, is rather the whole sheet than a series.
+    several = [word for word, own in series.items() if len(own) > 1]
     if letters and "" in series:
         found.append(Grid(_unbroken(where, letters, None), _unbroken(where, series[""], "")))
-    elif len(series) == 1 and len(numbered := next(iter(series.values()))) == 2 * USUAL_SUPPORT:
-        twelve = _unbroken(where, numbered, next(iter(series)))
+    elif len(several) == 1 and len(series[several[0]]) == 2 * USUAL_SUPPORT and several[0] not in ROLES:
+        twelve = _unbroken(where, series[several[0]], several[0])
         found.append(Sets((twelve[:USUAL_SUPPORT], twelve[USUAL_SUPPORT:]), queries))
     if len(found) == 1:
         return found[0]

@@ -25,6 +25,8 @@ SPLITS = {
 }
 DELIMITERS = ",;\t|"
 BLANKS = ("", "n/a", "na", "#n/a", "-", "?")
+PREDICTIONS = b"question,answer,choice,correct,score_0"
+"""Marks a file of ``eval --predictions``. Its answers count from 0, and so would be misread."""
 
 
 class Row(NamedTuple):
@@ -44,6 +46,7 @@ def plain(text: str) -> str:
 def read_rows(release: Release, puzzles: Sequence[Puzzle]) -> dict[str, Row]:
     """By the puzzles' names; empty if there is no CSV file."""
     files = [name for name in release.names if name.lower().endswith(".csv")]
+    files = [name for name in files if PREDICTIONS not in release.read(name)[:100]]
     if len(files) > 1:
         raise UserError(f"data.root has several CSV files, such as {files[0]} and {files[1]}. Keep one.")
     if not files:
@@ -135,6 +138,11 @@ def answer_of(puzzle: Puzzle, row: Row | None) -> list[int] | None:
         }
         given = [re.sub(f"(?i)({'|'.join(map(re.escape, PICTURE_SUFFIXES))})$", "", row.answer)]
         questions, known = 1, f"one of {', '.join(stems)}"
+    elif not pictures.queries:
+        raise UserError(
+            f"{row.where}: {puzzle.name} has no picture named query, so it takes no answer. "
+            "Empty the cell, or give the column another heading, such as rule, to keep it as a tag."
+        )
     else:
         # A number means a side only where that side's folder has it as its name.
         numbered = pictures.sides[0][0].startswith("1/")

@@ -27,7 +27,9 @@ from avrcore.recipe import DatasetChoice
 from avrcore_pictures.answers import answer_of, read_rows, split_of
 from avrcore_pictures.folders import Puzzle, find_puzzles
 
-SUFFIXES = (*PICTURE_SUFFIXES, ".csv")
+UNREAD = (".gif", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".avif", ".svg")
+"""Listed only to be named, since a problem that has no other pictures would vanish."""
+SUFFIXES = (*PICTURE_SUFFIXES, *UNREAD, ".csv")
 ARCHIVES = {"*.[pj][np]*g": "*"}
 """Archives in the folder are opened only if it has no loose pictures."""
 MAX_PANELS = 256
@@ -119,6 +121,10 @@ class Pictures(Dataset):
             raise UserError("data.root is missing. Name the folder or archive of your pictures.")
         puzzles = _listed(release)
         rows, notes = read_rows(release, puzzles), []
+        if unread := [name for name in release.names if name.lower().endswith(UNREAD)]:
+            notes.append(
+                f"{len(unread):,} picture(s) are not PNG or JPEG, and are passed over, such as {unread[0]}."
+            )
         places = {puzzle.name: split_of(puzzle, rows.get(puzzle.name)) for puzzle in puzzles}
         if any(places.values()) and (lost := [name for name, split in places.items() if not split]):
             raise UserError(f"{lost[0]}: it is in no split, though others are. {self.how_to_split}")

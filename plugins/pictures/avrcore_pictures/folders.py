@@ -46,9 +46,9 @@ def find_puzzles(release: Release) -> list[Puzzle]:
 
 def _are_sides(folders: list[PurePosixPath], held: dict[PurePosixPath, list[str]]) -> bool:
     names = {folder.name.lower() for folder in folders}
-    if names == {"0", "1"}:
+    if {name for name in names if not name.startswith(("query", "queries"))} == {"0", "1"}:
         # These may also be the numbers of two problems.
-        return not all(_is_puzzle(held[folder]) for folder in folders)
+        return not all(_is_puzzle(held[folder]) for folder in folders if folder.name.isdigit())
     return any(names >= set(pair) for pair in SIDES if "0" not in pair)
 
 
