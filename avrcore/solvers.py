@@ -1,5 +1,6 @@
 """Scoring any function that answers problems, such as a program or a vision-language model."""
 
+import inspect
 import json
 import os
 import threading
@@ -76,6 +77,10 @@ def score(
     """
     if not callable(solver):
         raise UserError(f"The solver must be a function of one problem, not {solver!r}.")
+    if inspect.iscoroutinefunction(solver):
+        raise UserError(
+            "The solver is async. Make it a plain function, and set `workers` for parallel calls."
+        )
     if not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
         raise UserError(f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}.")
     started, name = time.monotonic(), name or getattr(solver, "__name__", type(solver).__name__).strip("<>")
@@ -85,11 +90,17 @@ def score(
     folder = Path("runs", f"{Path(name).name}_{dataset}") if out is None else Path(out).expanduser()
     with open_solver_run(folder, name, data, store, packs) as run:
         records = _saved_answers(folder / ANSWERS)
-        keys = [(own, *place) for own, pack in packs.items() for place in np.ndindex(pack.answers.shape)]
+        keys = [
+            (own, index, question)
+            for own, pack in packs.items()
+            for index, question in np.ndindex(pack.answers.shape)
+        ]
         # A query's place is its label, so no order of asking may follow from it.
         order = np.random.default_rng(data.config.seed).permutation(len(keys))
         due = [keys[place] for place in order if "failed" in records.get(keys[place], ["failed"])]
-        with progress("Solving", len(keys), len(keys) - len(due)) as advance:
+        if saved := len(keys) - len(due):
+            say(f"resuming {folder}: {saved:,} of {len(keys):,} answers are saved, and are not asked again.")
+        with progress("Solving", len(keys), saved) as advance:
             for record in _ask(solver, due, packs, format, folder / ANSWERS, workers):
                 records[tuple(record["key"])] = record
                 advance(1)
@@ -157,9 +168,13 @@ def _ask(
 def _read_reply(reply: Any, question: Question) -> Record:
     options = question.options
     value = reply.tolist() if hasattr(reply, "tolist") else reply
+    # An argmax over a batch of one has its batch's axis still.
+    while hasattr(reply, "tolist") and isinstance(value, list) and len(value) == 1:
+        value = value[0]
     if isinstance(value, str):
         text = value.strip().removesuffix(".").lower()
-        value = options.index(text) if text in options else int(text) if text.isdecimal() else None
+        names = {name.lower(): option for option, name in enumerate(options)}
+        value = int(text) if text.isdecimal() and len(text) < 10 else names.get(text)
     if isinstance(value, list | tuple):
         with suppress(TypeError, ValueError):
             scores = np.array(value, float).squeeze()

@@ -9,6 +9,7 @@ import argparse
 import base64
 import io
 import re
+from collections.abc import Callable
 
 from openai import OpenAI
 
@@ -19,10 +20,12 @@ TWO_SETS = (
     "The pictures of set 0 share a property that those of set 1 lack. Which set does the query belong to?"
 )
 ENDING = 'End your reply with "Answer:" and that number.'
+# The sheet also calls the two sets positive and negative.
+ANSWER = r"(?i)answer\W*(?:is\W*)?(?:choice|option|set)?\W*(\d+|positive|negative)"
 
 
-def solver_for(client: OpenAI, model: str):
-    def solver(question: avrcore.Question) -> int | str:
+def solver_for(client: OpenAI, model: str) -> Callable[[avrcore.Question], str]:
+    def solver(question: avrcore.Question) -> str:
         question.sheet().save(png := io.BytesIO(), "PNG")
         picture = {"url": "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()}
         task = MATRIX if question.format.has_candidates else TWO_SETS
@@ -31,9 +34,9 @@ def solver_for(client: OpenAI, model: str):
             model=model, messages=[{"role": "user", "content": content}]
         )
         reply = completion.choices[0].message.content or ""
-        # Any other reply is saved as it is, and counts as unreadable unless it is a bare number.
-        answers = re.findall(r"(?i)answer\W*(?:is\W*)?(?:choice|set)?\W*(\d+)", reply)
-        return int(answers[-1]) if answers else reply
+        # Any other reply is saved as it is, and counts as unreadable unless it is a bare option.
+        answers = re.findall(ANSWER, reply)
+        return answers[-1] if answers else reply
 
     return solver
 
@@ -55,9 +58,12 @@ def main() -> None:
     results = avrcore.score(
         solver_for(client, model), options.pop("dataset"), name=model, resize="area", **options
     )
+    if "test" not in results["accuracy"]:
+        raise SystemExit("The problems have no labels. The model's choices are in answers.jsonl.")
     low, high = results["interval"]["test"]
     print(
-        f"{results['accuracy']['test']:.1%} ({low:.1%} to {high:.1%}) of {results['scored']['test']} problems"
+        f"{results['accuracy']['test']:.1%} ({low:.1%} to {high:.1%}) of {results['scored']['test']} "
+        f"problems, with {results['unreadable']} unreadable and {results['failed']} failed answer(s)"
     )
 
 

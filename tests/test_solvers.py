@@ -4,6 +4,7 @@ import csv
 import json
 import runpy
 import threading
+import warnings
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -37,7 +38,7 @@ def test_a_solver_is_reported_like_a_run(terminal):
 
 
 @pytest.mark.parametrize(
-    "reply", [2, np.int64(2), 2.0, " 2\n", "Choice 2.", [0, 0, 1, -np.inf], np.eye(4)[2:3]]
+    "reply", [2, np.int64(2), 2.0, " 2\n", "Choice 2.", [0, 0, 1, -np.inf], np.eye(4)[2:3], np.array([2])]
 )
 def test_forms_of_an_answer(toy, reply):
     answers = [int(item.answer) for item in avrcore.open_dataset("shades", "test", **SHADES)]
@@ -45,7 +46,21 @@ def test_forms_of_an_answer(toy, reply):
 
 
 @pytest.mark.parametrize(
-    "reply", [None, True, -1, 4, 1.5, "2 or 3", [1, 2], [np.nan] * 4, {"answer": 1}, "²"]
+    "reply",
+    [
+        None,
+        True,
+        -1,
+        4,
+        1.5,
+        "2 or 3",
+        [1, 2],
+        [2],
+        [np.nan] * 4,
+        {"answer": 1},
+        "²",
+        pytest.param("9" * 5000, id="long"),
+    ],
 )
 def test_an_unreadable_answer_is_wrong_and_is_not_asked_for_again(toy, reply):
     assert scored(lambda _: reply)["unreadable"] == 40
@@ -72,6 +87,31 @@ def test_repeating_asks_only_what_has_no_answer(toy, workers):
     assert (partial["failed"], partial["accuracy"]["test"]) == (1, 39 / 40)
     assert scored(flaky, workers=workers)["accuracy"]["test"] == 1
     assert len(answered) == len(set(answered)) == 40
+
+
+def test_saved_answers_are_not_passed_off_as_new(toy, capsys):
+    scored(lambda _: 0)
+    assert "resuming" not in capsys.readouterr().err
+    scored(lambda _: 1)
+    assert "40 of 40 answers are saved" in capsys.readouterr().err
+
+
+def test_an_async_solver_is_refused(toy):
+    async def solver(_):
+        return 0
+
+    with pytest.raises(avrcore.UserError, match="async"):
+        scored(solver)
+
+
+def test_lost_answers_are_named_wherever_their_accuracy_is_shown(terminal):
+    scored(nearest_shade, "runs/a/out")
+    scored(lambda _: 1 / 0, "runs/b/out")
+    avrcore.score(lambda _: 0, "bongard_logo", out="runs/c", name="sets", size=16, count=20, families=["bd"])
+    assert "40 failed and 0 unreadable" in terminal("compare", "runs/a", "runs/b").out
+    shown = terminal("report", "runs", "--by", "configuration", "--format", "markdown").out
+    assert "runs/a/out" in shown and "runs/b/out) on shades: 40 failed" in shown
+    assert "no configuration: sets on bongard" in shown and shown.count("trained on is unknown") == 2
 
 
 def test_a_folder_takes_one_solver_on_one_set_of_problems(terminal, toy_recipe, toy_run):
@@ -109,7 +149,8 @@ def test_compare_pairs_problems_whatever_their_size(terminal, toy_files):
     assert (found["difference"], found["p"]) == pytest.approx((wrong / 40, 2 * 0.5**wrong))
     expected = stats.ttest_1samp([1] * wrong + [0] * (40 - wrong), 0).confidence_interval()
     assert found["interval"] == pytest.approx(list(expected))
-    assert "+0.0 points; 95% interval +0.0 to +0.0, p = 1" in terminal("compare", "runs/a", "runs/a").out
+    # Agreeing on 40 problems leaves room for a share of 1 − 0.025^(1/40) that differ.
+    assert "+0.0 points; 95% interval -8.8 to +8.8, p = 1" in terminal("compare", "runs/a", "runs/a").out
     scored(nearest_shade, "runs/other", seed=1)
     assert "different test problems" in terminal.refusal("compare", "runs/a", "runs/other")
     assert "3 experiments" in terminal.refusal("compare", "runs", "runs/a")
@@ -118,6 +159,7 @@ def test_compare_pairs_problems_whatever_their_size(terminal, toy_files):
     assert json.loads(terminal("compare", "size8", "size16", "--json").out)["problems"] == 2
 
 
+@pytest.mark.filterwarnings("ignore:Precision loss")
 def test_compare_counts_the_spread_of_seeds(terminal, toy_recipe):
     rates = {"a": 0.03, "b": 1e-9}
     a, b = (
@@ -132,7 +174,8 @@ def test_compare_counts_the_spread_of_seeds(terminal, toy_recipe):
         for side, lr in rates.items()
     )
     a, b = ([results["accuracy"]["test"] for results in side] for side in (a, b))
-    found = json.loads(terminal("compare", "a", "b", "--json").out)
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        found = json.loads(terminal("compare", "a", "b", "--json").out)
     assert found["difference"] == pytest.approx(np.mean(a) - np.mean(b))
     assert found["over_seeds"]["p"] == pytest.approx(stats.ttest_ind(a, b, equal_var=False).pvalue)
     assert found["p"] == max(found["over_seeds"]["p"], found["by_problem"]["p"])
@@ -161,7 +204,10 @@ def test_the_example_asks_a_server_through_its_client(toy, monkeypatch, capsys):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            message = {"role": "assistant", "content": "Not 1. **Answer:** 3" if requests[1:] else "Pass."}
+            message = {
+                "role": "assistant",
+                "content": "Not 1. **Answer:** option 3" if requests[1:] else "Pass.",
+            }
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
@@ -180,4 +226,4 @@ def test_the_example_asks_a_server_through_its_client(toy, monkeypatch, capsys):
     assert requests[0]["messages"][0]["content"][0]["image_url"]["url"].startswith("data:image/png")
     records = [json.loads(line) for line in Path("runs/tiny_iraven/answers.jsonl").read_text().splitlines()]
     assert records[0]["unreadable"] == "'Pass.'" and {np.argmax(one["scores"]) for one in records[1:]} == {3}
-    assert f"of {len(requests)} problems" in capsys.readouterr().out
+    assert f"of {len(requests)} problems, with 1 unreadable" in capsys.readouterr().out

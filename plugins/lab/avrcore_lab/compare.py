@@ -1,5 +1,6 @@
 """Whether one experiment beats another on the same test problems."""
 
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ class Side(NamedTuple):
 
     folder: Path
     runs: list[Run]
+    caveat: str | None
 
     @classmethod
     def read(cls, folder: Path) -> "Side":
@@ -31,7 +33,7 @@ class Side(NamedTuple):
                 f"{folder}: holds {len(experiments)} experiments, such as {names}. "
                 "Name the folder of one run, or of one experiment's seeds."
             )
-        return cls(folder, [result.run for result in groups[0].members])
+        return cls(folder, [result.run for result in groups[0].members], groups[0].first.caveat)
 
 
 def _credits(run: Run, order: dict[str, NDArray[np.int64]] | None = None) -> dict[str, Floats]:
@@ -46,9 +48,8 @@ def _credits(run: Run, order: dict[str, NDArray[np.int64]] | None = None) -> dic
             _, firsts, groups = np.unique(puzzles[known], return_index=True, return_inverse=True)
             found[split] = (np.bincount(groups, marks[known]) / np.bincount(groups))[np.argsort(firsts)]
     if not found:
-        raise UserError(
-            f"{run.folder}: it scored no labelled test problem. Make it again with eval.test = true."
-        )
+        remedy = 'split="test"' if run.info.get("solver") else "eval.test = true"
+        raise UserError(f"{run.folder}: it scored no labelled test problem. Make it again with {remedy}.")
     return found
 
 
@@ -81,15 +82,23 @@ def _pairing(first: Run, other: Run) -> dict[str, NDArray[np.int64]] | None:
     return order
 
 
+def _ends(test: Any) -> list[float]:
+    """No two accuracies differ by more than 1."""
+    return np.clip(test.confidence_interval(), -1, 1).tolist()
+
+
 def _by_problem(gaps: list[Floats]) -> dict[str, Any]:
     """`gaps` has each split's differences. The splits weigh the same, as they do in a run's accuracy."""
     total = sum(map(len, gaps))
     weighted = np.concatenate([gap * total / (len(gaps) * len(gap)) for gap in gaps])
     changed, mean = weighted[~np.isclose(weighted, 0)], float(weighted.mean())
-    found = {"test": "McNemar's exact test", "interval": [mean, mean], "p": 1.0}
+    # Gaps that are all alike give a t interval no width, though this share of unseen problems may differ.
+    unlike = stats.binomtest(0, total).proportion_ci().high
+    ends = [mean - unlike * (1 + mean), mean + unlike * (1 - mean)]
+    found = {"test": "McNemar's exact test", "interval": ends, "p": 1.0}
     if np.ptp(weighted) > 1e-9:
         paired = stats.ttest_1samp(weighted, 0)
-        found = {"test": "paired t-test", "interval": list(paired.confidence_interval()), "p": paired.pvalue}
+        found = {"test": "paired t-test", "interval": _ends(paired), "p": paired.pvalue}
     if len(changed) and np.allclose(abs(changed), abs(changed[0])):
         found |= {
             "test": "McNemar's exact test",
@@ -101,8 +110,10 @@ def _by_problem(gaps: list[Floats]) -> dict[str, Any]:
 def _over_seeds(a: Floats, b: Floats) -> dict[str, Any] | None:
     if min(len(a), len(b)) < 2 or not (np.ptp(a) or np.ptp(b)):
         return None
-    welch = stats.ttest_ind(a, b, equal_var=False)
-    return {"test": "Welch's t-test", "interval": list(welch.confidence_interval()), "p": welch.pvalue}
+    # scipy warns of lost precision if one side's seeds all score the same, which is no fault here.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        welch = stats.ttest_ind(a, b, equal_var=False)
+    return {"test": "Welch's t-test", "interval": _ends(welch), "p": welch.pvalue}
 
 
 def compare(a: Path, b: Path) -> dict[str, Any]:
@@ -119,10 +130,15 @@ def compare(a: Path, b: Path) -> dict[str, Any]:
     }
     # A gap must outlast both another draw of problems and another seed.
     found = [test for test in tests.values() if test]
-    ends = np.array([test["interval"] for test in found]).clip(-1, 1)
+    ends = np.array([test["interval"] for test in found])
     return {
         **{
-            key: {"folder": str(side.folder), "seeds": len(own), "accuracy": float(own.mean())}
+            key: {
+                "folder": str(side.folder),
+                "seeds": len(own),
+                "accuracy": float(own.mean()),
+                "caveat": side.caveat,
+            }
             for key, side, own in zip("ab", sides, accuracies, strict=True)
         },
         "problems": sum(map(len, means[0].values())),
@@ -139,7 +155,9 @@ def describe(found: dict[str, Any]) -> str:
         return f"95% interval {low:+.1f} to {high:+.1f}, p = {test['p']:.2g}"
 
     lines = [
-        f"{key.upper()}: " + "{accuracy:.1%} over {seeds} seed(s), in {folder}".format_map(found[key])
+        f"{key.upper()}: "
+        + "{accuracy:.1%} over {seeds} seed(s), in {folder}".format_map(found[key])
+        + (f" ({found[key]['caveat']})" if found[key]["caveat"] else "")
         for key in "ab"
     ]
     lines.append(f"A minus B: {100 * found['difference']:+.1f} points; {verdict(found)}")

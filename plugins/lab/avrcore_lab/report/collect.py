@@ -65,11 +65,6 @@ def collect(
             study.layout, by=by or study.layout.by, statistic=statistic or study.layout.statistic
         )
         group_results(study)
-        for result in (result for result in study.results if result.run.info.get("solver")):
-            lost = "{failed:,} failed and {unreadable:,} unreadable answer(s) count as wrong".format_map(
-                result.record
-            )
-            study.notes.append(f"{result.row} on {result.column}: {lost}; what it was trained on is unknown.")
         if any(result.is_transfer and "weights" not in result.record for result in study.results):
             study.notes.append(
                 "It is unknown which weights some scores are of. Repeat the sweep to renew them."

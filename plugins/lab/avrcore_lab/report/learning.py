@@ -58,7 +58,7 @@ def learning_curves(study: Study, trained: list[Group]) -> Figure:
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
             axes.set_ylabel(label if place == 0 else "")
             axes.grid(axis="y", color="#e6e6e6")
-        top.set(ylim=(0, min(102, 1.1 * best)), title=textwrap.fill(heading, 30))
+        top.set(ylim=(-0.02 * best, min(102, 1.1 * best)), title=textwrap.fill(heading, 30))
         below[-1].set_xlabel("Epoch")
     for axes in grid[tall * (down - 1) :, len(facets) - across * (down - 1) :].flat:
         axes.remove()

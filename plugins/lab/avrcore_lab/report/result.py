@@ -1,5 +1,6 @@
 """One run's scores, and the facts that say which experiment it is."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
 from typing import Any
@@ -73,6 +74,15 @@ class Result:
         ]
 
     @property
+    def caveat(self) -> str | None:
+        """What a reader must know of a solver's accuracy."""
+        if not self.run.info.get("solver"):
+            return None
+        lost = "{failed:,} failed and {unreadable:,} unreadable answer(s) count as wrong; "
+        known = lost.format_map(self.record) if self.record["failed"] or self.record["unreadable"] else ""
+        return f"{known}what it was trained on is unknown"
+
+    @property
     def lone_configuration(self) -> str | None:
         """The configuration of all its problems, where they are only a part of the dataset."""
         found = self.record["breakdown"][self.split].get("configuration", {})
@@ -93,7 +103,7 @@ class Result:
             | {f"code of {key}": origin["code"] for key, origin in registered if "callback." not in key}
             | {"train.pieces": (self.run.results or {}).get("pieces", recipe.get("train.pieces", 1))}
             # Two solvers may have one name, and nothing else tells them apart.
-            | ({"folder": self.run.folder.name} if self.run.info.get("solver") else {})
+            | ({"folder": os.path.relpath(self.run.folder)} if self.run.info.get("solver") else {})
             | other
             | {"problems": problems}
         )

@@ -66,7 +66,14 @@ def main_tables(study: Study) -> list[Table]:
         raise UserError(
             f"--by {by}: the runs of {study.title!r} have no such tag. {suggest(by or '', known)}"
         )
-    return tables
+    lacking = [
+        f"{group.row} on {group.column}"
+        for name in study.columns
+        if by and not any(parts(group.first, by).keys() - {OVERALL} for group in study.column(name))
+        for group in study.column(name)
+    ]
+    notes = [f"Left out, as they have no {by}: {', '.join(lacking)}."] if lacking else []
+    return [attrs.evolve(table, notes=[*table.notes, *notes]) for table in tables]
 
 
 def headline_tables(study: Study) -> list[Table]:
@@ -86,7 +93,7 @@ def _tables(study: Study, title: str, columns: list[Column], by: str | None) -> 
         columns=headings,
         rows=[*measured, *quoted, Row("Chance", cells, "chance")],
         measure=_measure(columns, by),
-        notes=notes + quoted_notes + study.notes,
+        notes=notes + quoted_notes + _caveats(columns) + study.notes,
     )
     if study.layout.average and not by and len(columns) > 1:
         table = _with_average(table, columns)
@@ -105,6 +112,11 @@ def _tables(study: Study, title: str, columns: list[Column], by: str | None) -> 
             ),
         ]
     return [table]
+
+
+def _caveats(columns: list[Column]) -> list[str]:
+    groups = dict.fromkeys(group for column in columns for group in column.groups)
+    return [f"{group.row} on {group.column}: {group.first.caveat}." for group in groups if group.first.caveat]
 
 
 def _shown_apart(study: Study) -> Quoted | None:
