@@ -121,6 +121,7 @@ def _check_augmentations(recipe: Recipe, dataset: Dataset) -> None:
             if name not in dataset.safe_augmentations:
                 safe = ", ".join(dataset.safe_augmentations) or "none"
                 raise UserError(
-                    f"{key}: {name!r} may make answers of {recipe.data} untrue. Remove it, or for training "
-                    f"move it to train.unsafe_augment. Safe here: {safe}."
+                    f"{key}: {name!r} may make answers of {recipe.data} untrue. Remove it, as with "
+                    f"--set '{key}=[]', or for training move it to train.unsafe_augment. "
+                    f"Safe here: {safe}."
                 )

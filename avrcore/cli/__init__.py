@@ -115,10 +115,15 @@ def _explain(error: OSError) -> str:
     return f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}. {remedy}"
 
 
+def _skip_last_collection() -> None:
+    """Collecting torch's objects at exit takes half a second. But Triton would list its own as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 on success, 2 for a mistake that the user can fix."""
-    # Otherwise exiting spends half a second on collecting torch's objects.
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal that is not UTF-8 must not cost a finished run its table.
         sys.stdout.reconfigure(errors="backslashreplace")

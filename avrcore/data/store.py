@@ -162,6 +162,8 @@ class Store:
     def require(self, role: str) -> list[str]:
         if splits := self.splits(role):
             return splits
+        if not role.startswith(("train", "val", "test")):
+            raise UserError(f"{self.name} has no split {role!r}. {suggest(role, self.counts)}")
         origin = self.config.root or self.config.table
         remedy = (
             (self.dataset.how_to_split or "Check that the download is complete.")

@@ -81,7 +81,7 @@ class ConvNorm(nn.Module):
         return F.relu(maps, inplace=True) if self.relu else maps
 
     def _least_stride(self, maps: Tensor) -> list[int]:
-        """One that gives the same result. Past the map's edge, torch's bf16 on a CPU leaves gradients unset."""
+        """It gives the same result. With one past the edge, torch's bf16 on a CPU leaves gradients unset."""
         conv = self.conv
         axes = zip(conv.stride, maps.shape[-2:], conv.padding, conv.kernel_size, strict=True)
         return [min(stride, side + 2 * int(padding) - kernel + 1) for stride, side, padding, kernel in axes]

@@ -116,7 +116,8 @@ class Run:
         require_sections(overrides, ("data", "eval"))
         # What was safe on the training data need not be safe on the other data, where nothing is trained.
         untrained: dict[str, Any] = {"train": {"augment": [], "unsafe_augment": []}}
-        return build_recipe([unstructure(self.recipe), untrained, nest(overrides)], str(self.folder))
+        origin = self.info["name"] if self.info.get("shipped") else str(self.folder)
+        return build_recipe([unstructure(self.recipe), untrained, nest(overrides)], origin)
 
     @property
     def results(self) -> dict[str, Any] | None:

@@ -19,10 +19,8 @@ from avrcore.runs import (
 )
 from avrcore_lab.layout import MANIFEST, Layout, Quoted, Statistic, assignment, read_record, weights_digest
 from avrcore_lab.report.find import Found, find_runs
-from avrcore_lab.report.result import INCIDENTAL, Result
+from avrcore_lab.report.result import Result
 from avrcore_lab.report.study import Study, group_results
-
-__all__ = ["INCIDENTAL", "collect"]
 
 NAMES_SHOWN = 5
 FIELDS = (

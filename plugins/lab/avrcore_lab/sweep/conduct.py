@@ -19,7 +19,8 @@ from avrcore.runs import INFO, RESULTS, Run, existing_run
 from avrcore.train import assemble
 from avrcore_lab.layout import MANIFEST, MANIFEST_FORMAT, Quoted, assignment, read_manifest
 from avrcore_lab.report.choice import winners
-from avrcore_lab.report.collect import INCIDENTAL, collect
+from avrcore_lab.report.collect import collect
+from avrcore_lab.report.result import INCIDENTAL
 from avrcore_lab.sweep.file import Sweep
 from avrcore_lab.sweep.labels import refuse_false_labels
 from avrcore_lab.sweep.local import Outcome
