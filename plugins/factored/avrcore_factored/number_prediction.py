@@ -20,8 +20,10 @@ class NumberPrediction(Objective):
     class Config:
         sharpness: float = attrs.field(default=4.0, validator=[gt(0), le(100)])
         """Multiplies the scores from which the model guesses the answer."""
-        answer: float = attrs.field(default=0.1, validator=[ge(0), le(100)])
+        answer: float = attrs.field(default=1.0, validator=[ge(0), le(100)])
         """The weight of a second term, which trains the whole score on that guess."""
+        temperature: float = attrs.field(default=10.0, validator=[gt(0), le(1000)])
+        """Divides the scores in that term, so that it widens the guess's lead even where it is sure."""
 
     table: Tensor
 
@@ -51,5 +53,5 @@ class NumberPrediction(Objective):
         losses = F.softplus(rivals.logsumexp(1, keepdim=True) - own).mean(2)  # [B, O]
         return {
             "numbers": (guess * losses).sum(1).mean(),
-            "answer": self.config.answer * F.cross_entropy(scores, guess),
+            "answer": self.config.answer * F.cross_entropy(scores / self.config.temperature, guess),
         }
