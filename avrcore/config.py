@@ -6,7 +6,7 @@ import types
 import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NewType, Self, TypeVar
+from typing import Any, ClassVar, Literal, NewType, Self
 
 import attrs
 import cattrs
@@ -14,7 +14,6 @@ import cattrs
 from avrcore.errors import UserError, suggest
 from avrcore.registry import component, run_folder
 
-T = TypeVar("T")
 RunPath = NewType("RunPath", Path)
 """A run's folder, or a ``pretrained/...`` name."""
 
@@ -123,7 +122,7 @@ def _tuple(value: Any, target: Any) -> tuple[Any, ...]:
     kinds = kinds[:1] * len(value) if kinds[-1] is ... else kinds
     if len(kinds) != len(value):
         raise ValueError(f"must be a list of {len(kinds)}")
-    return tuple(map(_converter.structure, value, kinds))
+    return tuple(map(_converter.structure, value, kinds, strict=True))
 
 
 _converter = cattrs.Converter(detailed_validation=False)
@@ -137,11 +136,11 @@ _converter.register_structure_hook_func(lambda kind: typing.get_origin(kind) is 
 _converter.register_structure_hook_func(lambda kind: typing.get_origin(kind) is tuple, _tuple)
 
 
-def settings_of(config_type: type) -> dict[str, "attrs.Attribute[Any]"]:
+def settings_of(config_type: type) -> dict[str, attrs.Attribute[Any]]:
     return attrs.fields_dict(attrs.resolve_types(config_type))
 
 
-def structure(value: Any, target: type[T], where: str) -> T:
+def structure[T](value: Any, target: type[T], where: str) -> T:
     """Convert a TOML value; `where` is its dotted key. The error lists every fault in a table."""
     options = [kind for kind in typing.get_args(target) if kind is not types.NoneType]
     if typing.get_origin(target) in (types.UnionType, typing.Union) and len(options) == 1:
@@ -172,7 +171,7 @@ def _structure_choice(table: Mapping[str, Any], target: type[Choice], where: str
     return target(name, structure(settings, config_type, where))
 
 
-def _structure_table(table: Mapping[str, Any], target: type[T], where: str) -> T:
+def _structure_table[T](table: Mapping[str, Any], target: type[T], where: str) -> T:
     fields, prefix = settings_of(target), f"{where}." if where else ""
     values: dict[str, Any] = {}
     faults = [f"{prefix}{key} is not a setting. {suggest(key, fields)}" for key in table if key not in fields]

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
-# rich is imported where it is used, which keeps it out of `avrcore --help`.
-if TYPE_CHECKING:
-    from rich.console import Console
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 REDRAW_SECONDS = 0.2
 LOG_SECONDS = 15
@@ -36,9 +35,8 @@ def say(message: str) -> None:
             _discard(sys.stderr)
 
 
-def plain_console(*, stderr: bool = False) -> "Console":
+def plain_console(*, stderr: bool = False) -> Console:
     """A console that reads no markup, since names and paths are the user's text."""
-    from rich.console import Console
 
     class Unbreakable(Console):
         def on_broken_pipe(self) -> None:
@@ -54,8 +52,6 @@ def plain_console(*, stderr: bool = False) -> "Console":
 @contextmanager
 def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Show a bar with the time left, or in a log a line now and then. Yields a function that advances it."""
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
     console = plain_console(stderr=True)
     live = console.is_terminal and not _is_silent()
     columns = (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed, nn
@@ -14,8 +14,6 @@ from torch import distributed, nn
 from avrcore.errors import UserError
 from avrcore.heap import keeping_memory
 from avrcore.settings import Precision
-
-M = TypeVar("M", bound=nn.Module)
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -105,7 +103,7 @@ def cudnn(*, tune: bool, exact: bool = False) -> Iterator[None]:
         yield
 
 
-def place(module: M, device: torch.device) -> M:
+def place[M: nn.Module](module: M, device: torch.device) -> M:
     """Move a module to the device, with its 2-D convolutions channels-last."""
     for layer in module.to(device).modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):

@@ -11,15 +11,13 @@ from collections.abc import Callable
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any
 
 from avrcore.errors import UserError
 from avrcore.registry import KINDS, Offer, registry
 
-T = TypeVar("T")
 
-
-def register(key: str) -> Callable[[T], T]:
+def register[T](key: str) -> Callable[[T], T]:
     """Offer a class or function as ``"kind.name"``. Registering the name again replaces it."""
     if not isinstance(key, str) or not re.fullmatch(rf"({'|'.join(KINDS)})\.[\w-]+", key):
         raise UserError(

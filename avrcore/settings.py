@@ -67,7 +67,7 @@ class Train:
     """Add up the gradient over this many pieces of each batch. Batch norm then sees one piece at a time. A
     GPU on which recomputing is not enough raises it."""
     kernels: bool = False
-    """Use the fused kernels of components that have them. `resnet4b` and `prb` do, for Hopper GPUs in bf16."""
+    """Use fused kernels where a component has them. `resnet4b` and `prb` do, for Hopper GPUs in bf16."""
     graphs: bool = False
     """On CUDA, record a step once and replay it. It has not been run on a GPU yet."""
     compile: bool = False

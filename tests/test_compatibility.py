@@ -22,7 +22,7 @@ def train_a_step(recipe, parts):
     step = Step(recipe, parts, pack, torch.device("cpu"), steps=2)
     step(0, panels, indices)
     assert math.isfinite(step.take_totals()["loss"]), recipe.objective
-    assert not all(map(torch.equal, before, parts.model.parameters())), recipe.objective
+    assert not all(map(torch.equal, before, parts.model.parameters(), strict=True)), recipe.objective
     with torch.no_grad():
         scores = parts.model.eval()(panels[:1])
     assert scores.shape == (1, parts.model.format.questions, parts.model.format.options)

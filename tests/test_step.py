@@ -109,11 +109,12 @@ def test_fp16_skips_an_overflow_in_every_part_and_resumes_with_its_scale():
     before = [weight.detach().clone() for weight in step.loss.parameters()]
     with next(step.loss.parameters()).register_hook(lambda gradient: gradient * torch.inf):
         take(0)
-    assert all(map(torch.equal, before, step.loss.parameters())) and step.scaler.get_scale() == 32
+    assert all(map(torch.equal, before, step.loss.parameters(), strict=True))
+    assert step.scaler.get_scale() == 32
     resumed, take_resumed = start(settings)
     resumed.restore(step.state())
     torch.testing.assert_close(take(1).state(), take_resumed(1).state(), rtol=0, atol=0)
-    assert not all(map(torch.equal, before, step.loss.parameters()))
+    assert not all(map(torch.equal, before, step.loss.parameters(), strict=True))
 
 
 def test_compiling_traces_the_step_once_and_keeps_its_losses(monkeypatch):

@@ -62,7 +62,7 @@ def _type(kind: Any) -> str:
     return WORDS.get(origin or kind) or f"{kind.kind} table"
 
 
-def _default(field: "attrs.Attribute[Any]") -> str:
+def _default(field: attrs.Attribute[Any]) -> str:
     value = field.default.factory() if hasattr(field.default, "factory") else field.default
     if value is None or value is attrs.NOTHING:
         return "unset" if value is None else "required"

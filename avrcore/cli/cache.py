@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated
 
 import typer
+lazy from rich.filesize import decimal
 
 from avrcore.cli.options import JsonOption
 from avrcore.data.cache import Entry, entries, remove
@@ -12,8 +13,6 @@ from avrcore.files import cache_folder
 
 
 def _describe(entry: Entry) -> str:
-    from rich.filesize import decimal
-
     used = (
         "in use now"
         if entry.in_use
@@ -24,8 +23,6 @@ def _describe(entry: Entry) -> str:
 
 
 def _total(found: list[Entry]) -> str:
-    from rich.filesize import decimal
-
     size = decimal(sum(entry.bytes for entry in found))
     return f"{len(found)} {'entry' if len(found) == 1 else 'entries'}, {size}"
 

@@ -1,30 +1,28 @@
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import attrs
+lazy import numpy as np
 
 from avrcore.cli.options import DatasetArgument, JsonOption, SetOption
 from avrcore.errors import UserError
-
-if TYPE_CHECKING:
-    from avrcore.data.store import Store
+lazy from avrcore.data import export, inspection
+lazy from avrcore.data.sheet import contact_sheet
+lazy from avrcore.data.store import Store
+lazy from avrcore.recipe import data_choice, parse_overrides
 
 FAULTS_SHOWN = 20
 
 
-def open_store(name: str, settings: list[str] | None) -> "Store":
+def open_store(name: str, settings: list[str] | None) -> Store:
     """The data that a command's NAME and ``--set`` options mean."""
-    from avrcore.data.store import Store
-    from avrcore.recipe import data_choice, parse_overrides
-
     return Store(data_choice(name, parse_overrides(settings or [])))
 
 
 def inspect(name: DatasetArgument, settings: SetOption = None, as_json: JsonOption = False) -> None:
     """Read every problem; report counts, damage and overlap."""
-    from avrcore.data import inspection
-
     found = inspection.inspect(open_store(name, settings))
     if as_json:
         print(json.dumps(found, indent=1))
@@ -51,11 +49,6 @@ def show(
     problems: Annotated[int, typer.Option(min=1, max=60, help="How many to draw.")] = 6,
 ) -> None:
     """Draw problems, with their answers and rules."""
-    import attrs
-    import numpy as np
-
-    from avrcore.data.sheet import contact_sheet
-
     if out.suffix.lower() != ".png":
         raise UserError(f"{out}: the sheet is a PNG picture. End the name with .png.")
     store = open_store(name, settings)
@@ -76,7 +69,5 @@ def generate(
     settings: SetOption = None,
 ) -> None:
     """Write problems in the release's own layout."""
-    from avrcore.data import export
-
     store = open_store(name, settings)
     print(f"Wrote {export(store, out.expanduser()):,} problems ({store.source.provenance}) to {out}")

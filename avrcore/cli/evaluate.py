@@ -5,6 +5,9 @@ from typing import Annotated
 import typer
 
 from avrcore.cli.options import DeviceOption, JsonOption, RunArgument, SetOption
+lazy from avrcore import api
+lazy from avrcore.cli.tables import print_results
+lazy from avrcore.recipe import parse_overrides
 
 
 def evaluate(
@@ -17,10 +20,6 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a run, on its own data or on other data."""
-    from avrcore import api
-    from avrcore.cli.tables import print_results
-    from avrcore.recipe import parse_overrides
-
     results = api.evaluate(run, parse_overrides(settings or []), device, predictions)
     if as_json:
         print(json.dumps(results, indent=1))

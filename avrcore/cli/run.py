@@ -4,6 +4,9 @@ from typing import Annotated
 import typer
 
 from avrcore.cli.options import DeviceOption, RecipeArgument, SetOption
+lazy from avrcore import api
+lazy from avrcore.cli.tables import print_results
+lazy from avrcore.recipe import parse_overrides
 
 
 def run(
@@ -13,8 +16,4 @@ def run(
     device: DeviceOption = None,
 ) -> None:
     """Train, select on validation and test. Repeat it to resume."""
-    from avrcore import api
-    from avrcore.cli.tables import print_results
-    from avrcore.recipe import parse_overrides
-
     print_results(api.run(recipe, parse_overrides(settings or []), out, device))

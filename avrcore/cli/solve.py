@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from avrcore.cli.options import JsonOption, RunArgument
+lazy from avrcore import api
+lazy from avrcore.runs import Run
 
 
 def solve(
@@ -16,9 +18,6 @@ def solve(
     as_json: JsonOption = False,
 ) -> None:
     """Answer single problems. They need no labels."""
-    from avrcore import api
-    from avrcore.runs import Run
-
     solutions = api.solve(run, problems, device)
     if as_json:
         print(json.dumps(solutions))

@@ -30,7 +30,7 @@ def inspect(store: Store) -> dict[str, Any]:
         _, firsts = np.unique(context ^ answer, return_index=True)
         if len(again := np.setdiff1d(np.arange(len(pack)), firsts)):
             faults.append(
-                f"{len(again)} problem(s) of {name} repeat others in it, such as {pack.name(again[0])}."
+                f"{len(again)} problem(s) of {name} repeat others in it, such as {pack.name(int(again[0]))}."
             )
     format = store.dataset.format
     return {

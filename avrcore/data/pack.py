@@ -69,7 +69,7 @@ class Pack:
         return self.answers[:, 0] >= 0
 
     @cached_property
-    def tags(self) -> "TagList":
+    def tags(self) -> TagList:
         return TagList(self)
 
     @property

@@ -7,7 +7,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -20,9 +20,7 @@ from avrcore.data.workers import in_parallel
 from avrcore.errors import UserError
 from avrcore.files import DISK_FULL
 from avrcore.interfaces.dataset import Dataset, Problem, Source
-
-if TYPE_CHECKING:
-    from avrcore.data.measuring import Measuring
+lazy from avrcore.data.measuring import Measuring
 
 JOURNAL = "journal.jsonl"
 CHUNK = 64
@@ -38,7 +36,7 @@ def pack_split(
     folder: Path,
     label: str,
     faults: list[str] | None,
-    stage: "Measuring | None" = None,
+    stage: Measuring | None = None,
 ) -> Pack:
     """Pack the problems with these keys. The caller holds the folder's lock.
 
@@ -145,7 +143,7 @@ class _RecordFile:
         shape: tuple[int, ...],
         make: Callable[[Any], tuple[Pixels, Entry]],
         keys: Sequence[Any],
-        stage: "Measuring | None",
+        stage: Measuring | None,
     ) -> None:
         self.path, self.journal = folder / PIXELS, folder / JOURNAL
         self.make, self.keys, self.stage = make, keys, stage
@@ -181,7 +179,7 @@ class _RecordFile:
             for line in journal:
                 try:
                     start, entries = json.loads(line)
-                except (ValueError, TypeError):
+                except ValueError, TypeError:
                     continue
                 pixels.seek(start * self.size)
                 if all(

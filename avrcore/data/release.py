@@ -8,13 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from avrcore.data.archives import DAMAGE, PART, SUFFIXES, diagnose, members
 from avrcore.errors import UserError
 from avrcore.files import INFO, RECIPE, cache_folder, parse_json, require_format
-
-Key = TypeVar("Key")
 
 MARKER = "avrcore.json"
 """The file by which a generated dataset keeps its provenance."""
@@ -202,7 +200,7 @@ class Release:
         return (self.marker(name) or {}).get("provenance", "files")
 
 
-def by_identity(files: Iterable[tuple[Key, str]]) -> dict[Key, str]:
+def by_identity[Key](files: Iterable[tuple[Key, str]]) -> dict[Key, str]:
     """Index a release's names by what identifies each file in its dataset. Two copies would count twice."""
     found: dict[Key, str] = {}
     for key, name in files:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, partial
 from itertools import permutations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -26,9 +26,7 @@ from avrcore.data.release import Release
 from avrcore.errors import UserError, suggest
 from avrcore.files import cache_folder, write_atomically
 from avrcore.interfaces.dataset import Dataset, Source
-
-if TYPE_CHECKING:
-    from avrcore.data.measuring import Measuring
+lazy from avrcore.data.measuring import Measuring
 
 CACHE_LAYOUT = 2
 NOTES_SHOWN = 2
@@ -38,7 +36,7 @@ UNFINISHED = "`avrcore data generate` did not finish writing these files. Repeat
 class Store:
     """The problems that a recipe's ``[data]`` table names. With a `stage`, its packs hold measurements."""
 
-    def __init__(self, choice: DatasetChoice, stage: "Measuring | None" = None) -> None:
+    def __init__(self, choice: DatasetChoice, stage: Measuring | None = None) -> None:
         self.choice, self.name, self.stage = choice, choice.name, stage
         self.config = config = choice.config
         self.dataset: Dataset = choice.build()

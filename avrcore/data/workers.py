@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from avrcore.errors import UserError
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 _work: Callable[[Any], Any]
 
@@ -27,7 +24,9 @@ def core_count() -> int:
 
 
 @contextmanager
-def in_parallel(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Iterator[Result]]:
+def in_parallel[Job, Result](
+    work: Callable[[Job], Result], jobs: Sequence[Job]
+) -> Iterator[Iterator[Result]]:
     """Yield the results in order. Workers are forked, so `work` may be any closure and is never pickled."""
     workers = min(core_count(), len(jobs))
     if workers < 2 or multiprocessing.current_process().daemon:

@@ -77,7 +77,7 @@ class ProblemFormat(ABC):
         """What to call an option on screen."""
         return f"choice {option}"
 
-    def one_question(self, question: int) -> tuple["ProblemFormat", list[int]]:
+    def one_question(self, question: int) -> tuple[ProblemFormat, list[int]]:
         """The format of a question that is asked alone, and the panels that it has."""
         if self.questions > 1:
             raise Misfit(f"The format {self} cannot ask its questions one at a time. Give it `one_question`.")

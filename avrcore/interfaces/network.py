@@ -115,7 +115,6 @@ class ReasonerSetup:
     rule_bits: int = 0
 
 
-# Not a NamedTuple: the compiler of torch 2.9 fails on calling one.
 @dataclass(frozen=True, eq=False)
 class Reasoning:
     """A reasoner's outputs for one table."""
@@ -130,7 +129,7 @@ class Reasoning:
     """Outputs with other names, for the objectives that ask for them."""
 
     @classmethod
-    def of(cls, outputs: Mapping[str, Tensor]) -> "Reasoning":
+    def of(cls, outputs: Mapping[str, Tensor]) -> Reasoning:
         """From outputs by name. Those that are not fields become extras."""
         extras = dict(outputs)
         return cls(

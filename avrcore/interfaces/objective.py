@@ -1,7 +1,7 @@
 """How a network is trained, and how it answers."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -13,9 +13,7 @@ from avrcore.config import ObjectiveChoice
 from avrcore.interfaces.dataset import Tags
 from avrcore.interfaces.format import ProblemFormat
 from avrcore.interfaces.network import Features, Reasoner, Reasoning, Shape
-
-if TYPE_CHECKING:
-    from avrcore.model import Model
+lazy from avrcore.model import Model
 
 
 def _names(names: Iterable[str]) -> frozenset[str]:
@@ -104,7 +102,7 @@ class Objective(nn.Module):
         self.config = config
         self.setup = setup
 
-    def forward(self, model: "Model", batch: Batch) -> dict[str, Tensor]:
+    def forward(self, model: Model, batch: Batch) -> dict[str, Tensor]:
         """Named scalars. Their sum is minimised, less those named ``stat/…``, which are only logged."""
         raise NotImplementedError
 
@@ -116,7 +114,7 @@ class Objective(nn.Module):
         batch_size = min(batch_size, len(tags))
         return rng.permutation(len(tags))[: len(tags) // batch_size * batch_size].reshape(-1, batch_size)
 
-    def adapt(self, model: "Model", batch: Batch) -> None:
+    def adapt(self, model: Model, batch: Batch) -> None:
         """Change a copy of the model, which is then evaluated in the original's place."""
 
 
@@ -131,7 +129,7 @@ class CompletionLoss(Objective):
         own_pass = cls.forward is not CompletionLoss.forward
         return Needs(tables={"completions"}, outputs={"scores"}, labels=True, pixels=own_pass)
 
-    def forward(self, model: "Model", batch: Batch) -> dict[str, Tensor]:
+    def forward(self, model: Model, batch: Batch) -> dict[str, Tensor]:
         return self.terms(model.reason(model.encode(batch.panels), model.table("completions")), batch)
 
     def terms(self, reasoning: Reasoning, batch: Batch) -> dict[str, Tensor]:
@@ -159,7 +157,7 @@ class WrappingObjective(Objective):
     def sample(self, tags: Sequence[Tags], batch_size: int, rng: np.random.Generator) -> NDArray[np.int64]:
         return self.base.sample(tags, batch_size, rng)
 
-    def adapt(self, model: "Model", batch: Batch) -> None:
+    def adapt(self, model: Model, batch: Batch) -> None:
         self.base.adapt(model, batch)
 
 
@@ -183,6 +181,6 @@ class InferenceRule:
         """Tables of its own making, which `Model.table` then holds on the device beside the format's."""
         return {}
 
-    def __call__(self, model: "Model", features: Features) -> Tensor:
+    def __call__(self, model: Model, features: Features) -> Tensor:
         """Scores [B, Q, O]; higher is better. `Objective`'s rules for CUDA hold here too."""
         raise NotImplementedError

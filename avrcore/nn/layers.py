@@ -83,5 +83,5 @@ class ConvNorm(nn.Module):
     def _least_stride(self, maps: Tensor) -> list[int]:
         """It gives the same result. With one past the edge, torch's bf16 on a CPU leaves gradients unset."""
         conv = self.conv
-        axes = zip(conv.stride, maps.shape[-2:], conv.padding, conv.kernel_size, strict=True)
-        return [min(stride, side + 2 * int(padding) - kernel + 1) for stride, side, padding, kernel in axes]
+        axes = zip(conv.stride, maps.shape[-2:], map(int, conv.padding), conv.kernel_size, strict=True)
+        return [min(stride, side + 2 * padding - kernel + 1) for stride, side, padding, kernel in axes]

@@ -25,7 +25,7 @@ class Trained(NamedTuple):
     complete: bool = True
     """Whether the marks cover everything that the weights learnt from."""
 
-    def plus(self, pack: Pack) -> "Trained":
+    def plus(self, pack: Pack) -> Trained:
         marks = np.concatenate([self.marks, pack.marks.reshape(-1, 2)])
         alike = [each for each in (self.sketches, pack.sketches) if each.size] or [self.sketches]
         # Sketches of another length are another dataset's, and the marks still cover its problems.

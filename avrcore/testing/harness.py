@@ -1,7 +1,7 @@
 """What the checks share: trials over formats, and a small network to try objectives and rules on."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from hypothesis import HealthCheck, given, reject, settings
@@ -18,13 +18,12 @@ from avrcore.testing import strategies
 
 Component = str | Mapping[str, Any]
 """A name, or a recipe's table with its ``name``."""
-C = TypeVar("C", bound=Choice)
 
 TRIALS = 4
 RULE_BITS = 5
 
 
-def choose(kind: type[C], component: Component) -> C:
+def choose[C: Choice](kind: type[C], component: Component) -> C:
     return structure({"name": component} if isinstance(component, str) else component, kind, kind.kind)
 
 

@@ -1,18 +1,15 @@
 """Replaying a function as one CUDA graph, so that the host launches one thing a call."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
 from weakref import WeakMethod
 
 import torch
 from torch import Tensor
 
-T = TypeVar("T")
-
 WARM_UP_CALLS = 2
 
 
-class Replayed(Generic[T]):
+class Replayed[T]:
     """Replays a method for the shapes of its first call. The result is overwritten by the next call.
 
     The first calls are ordinary ones, in which kernels compile and optimisers make their state.

@@ -23,7 +23,7 @@ class Plan(NamedTuple):
     recompute: bool
     pieces: int
 
-    def and_leaner(self, most_pieces: int, *, may_recompute: bool = True) -> list["Plan"]:
+    def and_leaner(self, most_pieces: int, *, may_recompute: bool = True) -> list[Plan]:
         """This plan, then ever leaner ones. Recomputing comes first, since it changes no result."""
         plans = [self, Plan(True, self.pieces)] if may_recompute and not self.recompute else [self]
         while plans[-1].pieces < most_pieces:

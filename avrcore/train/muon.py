@@ -20,7 +20,7 @@ STEPS = 5
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Push the singular values of each wide matrix [M, rows, columns] towards 1."""
     a, b, c = NEWTON_SCHULZ
-    x = F.normalize(matrices, dim=(1, 2), eps=1e-7).to(choose_dtype("auto", matrices.device))  # type: ignore[arg-type]
+    x = F.normalize(matrices, dim=(1, 2), eps=1e-7).to(choose_dtype("auto", matrices.device))
     for _ in range(STEPS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

@@ -6,6 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from avrcore.cli import DeviceOption, JsonOption, RunArgument
+lazy from avrcore.runs import Run
+lazy from avrcore.train import choose_device, using
+lazy from avrcore_analogy.episodes import score_episodes
 
 
 def episodes(
@@ -16,10 +19,6 @@ def episodes(
     as_json: JsonOption = False,
 ) -> None:
     """Score a MAML run after it adapts to labelled held-out problems with the same rules."""
-    from avrcore.runs import Run
-    from avrcore.train import choose_device, using
-    from avrcore_analogy.episodes import score_episodes
-
     chosen = choose_device(device)
     with using(chosen):
         found = score_episodes(Run(run), split, count, chosen)

@@ -13,7 +13,7 @@ from avrcore import Misfit, Reasoner, ReasonerSetup, Shape, StagedEncoder, UserE
 from avrcore_baselines.pixels import centred
 
 
-def _known_to_timm(_: object, field: "attrs.Attribute[str]", name: str) -> None:
+def _known_to_timm(_: object, field: attrs.Attribute[str], name: str) -> None:
     # This also refuses hub addresses, for which timm would go online just to build the network.
     if not timm.is_model(name) or ("." in name and name not in timm.list_pretrained()):
         raise ValueError(f"'{field.name}' must be in timm's list, such as 'resnet50.a1_in1k', not {name!r}")

@@ -55,7 +55,7 @@ def test_rule_loss(small):
             sum(reasoning("rule_logits")[problem, 0, :, 0]),
         )
         answer = -math.log(scores[batch.answers[problem, 0]].exp() / scores.exp().sum())
-        losses.append(answer + 10 * mean(map(bce, rules, batch.rules[problem])))
+        losses.append(answer + 10 * mean(map(bce, rules, batch.rules[problem], strict=True)))
     assert mean(losses) == total(objective, model, batch)
 
 

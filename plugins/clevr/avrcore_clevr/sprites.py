@@ -65,7 +65,8 @@ def _surface(shape: int, radius: int) -> tuple[Field, NDArray[np.bool_], Field]:
     elif shape == 1:
         walls = [_round_wall(points, np.ones(3))]
     else:
-        walls = [_round_wall(points, np.array([1, 0, 1])), _slab(points, _CUBE_AXES[1], _HALF_HEIGHTS[shape])]
+        side = _round_wall(points, np.array([1.0, 0.0, 1.0]))
+        walls = [side, _slab(points, _CUBE_AXES[1], _HALF_HEIGHTS[shape])]
     enter, leave, normals = map(np.stack, zip(*walls, strict=True))
     normal = np.take_along_axis(normals, enter.argmax(0)[None, ..., None], axis=0)[0]
     return points.astype(np.float32), enter.max(0) < leave.min(0), normal.astype(np.float32)

@@ -143,7 +143,7 @@ class Invariants(Reasoner):
             contexts = [gather(each, table[0, 0, 0, :-1]) for each in values]
             options = [gather(each, table[0, :, 0, -1]) for each in values]
             misses = [self._linear_misses(contexts[0], options[0])]
-            misses += map(self._place_misses, contexts[1:], options[1:])
+            misses += map(self._place_misses, contexts[1:], options[1:], strict=True)
             facts = [(each.var(1, correction=0)[..., None] + 0.01).log() / 2 for each in contexts]
             facts[1:] = [each.amax(1, keepdim=True) for each in facts[1:]]
             # Two relations may both hold in the context, and only one of them with a likely step or sum.

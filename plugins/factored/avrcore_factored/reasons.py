@@ -33,7 +33,7 @@ class Finding(NamedTuple):
     misses: Tensor
     """[R]: how far each is from holding, with that option in place."""
 
-    def is_like(self, other: "Finding") -> bool:
+    def is_like(self, other: Finding) -> bool:
         if self.pattern.shape != other.pattern.shape:
             return False
         return bool(torch.corrcoef(torch.stack([self.pattern, other.pattern]))[0, 1].abs() > ALIKE)

@@ -7,7 +7,24 @@ from typing import Annotated, Literal
 import typer
 
 from avrcore import UserError
-from avrcore.cli import DeviceOption, JsonOption, RunArgument, SetOption
+from avrcore.cli import DeviceOption, JsonOption, RunArgument, SetOption, open_store, say
+lazy from avrcore.recipe import parse_overrides, registry
+lazy from avrcore.runs import Run
+lazy from avrcore.train import choose_device
+lazy from avrcore_lab import audit as shortcuts
+lazy from avrcore_lab import compare as comparing
+lazy from avrcore_lab.audit_run import audit_run, describe_run
+lazy from avrcore_lab.drawing import save_figure
+lazy from avrcore_lab.explain.one_problem import explain_problem
+lazy from avrcore_lab.explain.whole_run import explain_run
+lazy from avrcore_lab.report.collect import collect
+lazy from avrcore_lab.report.formats import FORMATS
+lazy from avrcore_lab.report.output import write_report
+lazy from avrcore_lab.report.tables import headline_tables
+lazy from avrcore_lab.sweep.conduct import conduct
+lazy from avrcore_lab.sweep.file import read_sweep
+lazy from avrcore_lab.sweep.local import Local
+lazy from avrcore_lab.sweep.slurm import Slurm
 
 
 def sweep(
@@ -31,12 +48,6 @@ def sweep(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and list the runs.")] = False,
 ) -> None:
     """Run a grid of recipes, settings and seeds. Repeat it to resume."""
-    from avrcore.recipe import parse_overrides
-    from avrcore_lab.sweep.conduct import conduct
-    from avrcore_lab.sweep.file import read_sweep
-    from avrcore_lab.sweep.local import Local
-    from avrcore_lab.sweep.slurm import Slurm
-
     if sbatch and not slurm:
         raise UserError("--sbatch applies to Slurm alone. Add --slurm.")
     described = read_sweep(file)
@@ -63,15 +74,9 @@ def report(
     ] = None,
 ) -> None:
     """Tabulate and plot runs, over seeds and beside published figures."""
-    from avrcore_lab.report.collect import collect
-    from avrcore_lab.report.formats import FORMATS
-    from avrcore_lab.report.tables import headline_tables
-
     studies = collect(folders, by, statistic)
     print(FORMATS[format]([table for study in studies for table in headline_tables(study)]), end="")
     if out:
-        from avrcore_lab.report.output import write_report
-
         write_report(studies, out.expanduser())
 
 
@@ -81,8 +86,6 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Test whether A's accuracy differs from B's."""
-    from avrcore_lab import compare as comparing
-
     found = comparing.compare(a, b)
     print(json.dumps(found, indent=1) if as_json else comparing.describe(found))
 
@@ -107,18 +110,9 @@ def explain(
     if out.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise UserError(f"{out}: not a kind of figure. End the name with .png, .pdf or .svg.")
 
-    from avrcore.cli import say
-    from avrcore.runs import Run
-    from avrcore.train import choose_device
-    from avrcore_lab.drawing import save_figure
-
     if problem is None:
-        from avrcore_lab.explain.whole_run import explain_run
-
         figure, facts = explain_run(Run(run), problems, choose_device(device))
     else:
-        from avrcore_lab.explain.one_problem import explain_problem
-
         figure, facts = explain_problem(Run(run), problem, choose_device(device))
     save_figure(figure, out.expanduser())
     say(f"Drew {out}")
@@ -136,20 +130,10 @@ def audit(
     as_json: JsonOption = False,
 ) -> None:
     """Measure how far a dataset is solved, or a run answers, without reasoning."""
-    from avrcore.recipe import registry
-
     if name not in registry().names("dataset") and ("/" in name or Path(name).exists()):
-        from avrcore.recipe import parse_overrides
-        from avrcore.runs import Run
-        from avrcore.train import choose_device
-        from avrcore_lab.audit_run import audit_run, describe_run
-
         found = audit_run(Run(name), parse_overrides(settings or []), problems, choose_device(device))
         text = describe_run(found)
     else:
-        from avrcore.cli import open_store
-        from avrcore_lab import audit as shortcuts
-
         if device:
             raise UserError("--device: a dataset's audit runs no model. Remove it, or name a run's folder.")
         found = shortcuts.audit(open_store(name, settings), problems)

@@ -24,7 +24,7 @@ class Side(NamedTuple):
     caveat: str | None
 
     @classmethod
-    def read(cls, folder: Path) -> "Side":
+    def read(cls, folder: Path) -> Side:
         groups = [group for study in collect([folder]) for group in study.groups]
         experiments = {group.first.run.folder: group for group in groups}
         if len(experiments) > 1:

@@ -53,7 +53,7 @@ class Checkpoint:
     weights: dict[str, Tensor]
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path) -> Checkpoint:
         advice = "Name a file that the PredRNet authors' code saved, such as model_best.pth.tar."
         if not path.is_file():
             raise UserError(f"{path}: no such file. {advice}")

@@ -5,7 +5,11 @@ from typing import Annotated
 
 import typer
 
-from avrcore.cli import SetOption
+from avrcore.cli import SetOption, say
+lazy from avrcore.recipe import component, parse_overrides, resolve_recipe
+lazy from avrcore.runs import create_run
+lazy from avrcore.train import assemble
+lazy from avrcore_prb.checkpoints import Checkpoint
 
 
 def import_checkpoint(
@@ -15,12 +19,6 @@ def import_checkpoint(
     settings: SetOption = None,
 ) -> None:
     """Make a run from a checkpoint of the PredRNet authors' code."""
-    from avrcore.cli import say
-    from avrcore.recipe import component, parse_overrides, resolve_recipe
-    from avrcore.runs import create_run
-    from avrcore.train import assemble
-    from avrcore_prb.checkpoints import Checkpoint
-
     component("dataset", data)
     source = Checkpoint.read(checkpoint.expanduser())
     overrides = parse_overrides(settings or []) | {"data.name": data}

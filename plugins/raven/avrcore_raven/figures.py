@@ -22,7 +22,7 @@ def blind_credit(scene: Scene) -> float:
     """What choosing the candidate that shares most with the others earns. A tie among k earns 1/k."""
     features = [_features(panel) for panel in scene.panels[8:]]
     columns = list(zip(*features, strict=True))
-    scores = [sum(map(tuple.count, columns, own)) for own in features]
+    scores = [sum(map(tuple.count, columns, own, strict=True)) for own in features]
     return (scores[scene.target] == max(scores)) / scores.count(max(scores))
 
 

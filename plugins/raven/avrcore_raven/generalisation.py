@@ -41,7 +41,7 @@ class Regime(NamedTuple):
     rule: RuleName
 
     @classmethod
-    def named(cls, name: str) -> "Regime":
+    def named(cls, name: str) -> Regime:
         words = name.replace("position", "layout").split("-")
         return cls(frozenset(words).intersection(ASPECTS), _TRAINING_RULES.get(words[-1], "Constant"))
 

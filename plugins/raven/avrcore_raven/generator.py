@@ -39,7 +39,7 @@ def draw_scene(rng: Random, configuration: Configuration, plans: Sequence[Plan],
     # The rules are kept when a problem is drawn again, so that their shares stay those of the releases.
     while True:
         parts = [plan.draw(rng) for plan in plans]
-        if not all(map(noise_shows, plans, parts)):
+        if not all(map(noise_shows, plans, parts, strict=True)):
             continue
         *context, answer = zip(*parts, strict=True)
         if candidates := method(rng, plans, answer, _doorkeeper(plans, parts)):
@@ -48,7 +48,7 @@ def draw_scene(rng: Random, configuration: Configuration, plans: Sequence[Plan],
 
 
 def _doorkeeper(plans: Sequence[Plan], parts: Sequence[Sequence[Group]]) -> Welcome:
-    readings = list(map(Readings.of, plans, parts))
+    readings = list(map(Readings.of, plans, parts, strict=True))
     radii = [_radii(plan.component) for plan in plans]
 
     def look(panel: Sequence[Group]) -> Hashable:
@@ -63,7 +63,7 @@ def _doorkeeper(plans: Sequence[Plan], parts: Sequence[Sequence[Group]]) -> Welc
     seen = {look([groups[8] for groups in parts])}
 
     def welcome(panel: Panel) -> bool:
-        if all(map(Readings.accept, readings, panel)) or (appearance := look(panel)) in seen:
+        if all(map(Readings.accept, readings, panel, strict=True)) or (appearance := look(panel)) in seen:
             return False
         seen.add(appearance)
         return True

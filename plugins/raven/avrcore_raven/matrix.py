@@ -66,7 +66,7 @@ class Readings:
     answer: Group
 
     @classmethod
-    def of(cls, plan: Plan, groups: Sequence[Group]) -> "Readings":
+    def of(cls, plan: Plan, groups: Sequence[Group]) -> Readings:
         answer, context = groups[8], groups[:8]
         counts, places, values = [], [{entity[SLOT] for entity in answer}], {}
         if plan.slots > 1:

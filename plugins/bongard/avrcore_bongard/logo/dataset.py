@@ -17,6 +17,7 @@ from avrcore_bongard.logo.names import FAMILIES, RELEASED_COUNT, family_of, tags
 from avrcore_bongard.logo.painter import paint
 from avrcore_bongard.logo.table import ProgramTable
 from avrcore_bongard.sides import ANSWER, FORMAT, PANEL_ORDER
+lazy from avrcore_bongard.logo.align import aligned
 
 
 class BongardLogo(Dataset):
@@ -115,8 +116,6 @@ class BongardLogo(Dataset):
     def _fit(self, ink: Ink) -> Pixels:
         size = self.config.size
         if self.config.align:
-            from avrcore_bongard.logo.align import aligned  # scipy is slow to import
-
             return aligned(ink, size)
         return (ink.cropped(size) if self.config.crop else ink).resized(size, self.config.resize)
 

@@ -43,7 +43,7 @@ class Ink:
         picture[self.rows[:, None], self.columns] = ~self.darkness
         return picture
 
-    def cropped(self, size: int) -> "Ink":
+    def cropped(self, size: int) -> Ink:
         """The square round the ink's smallest circle, with a pixel to spare once it is resized to `size`."""
         if not self.darkness.size:
             return self

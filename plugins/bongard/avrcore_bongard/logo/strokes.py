@@ -70,7 +70,8 @@ def trace(strokes: Floats, poses: Floats) -> Pieces:
 
     quarters = np.abs(strokes[..., SWEEP]).ravel() / 90
     stroke, done = spread(np.maximum(np.ceil(quarters - 1e-6), 1) * (length.ravel() != 0))
-    start, heading, length, sweep = (part.ravel()[stroke] for part in (start, heading, length, sweep))
+    start = start.ravel()[stroke]
+    heading, length, sweep = (part.ravel()[stroke] for part in (heading, length, sweep))
     quarter = 1 / np.maximum(quarters[stroke], 1)
     before = done * quarter
     share = np.minimum(quarter, 1 - before)

@@ -11,6 +11,11 @@ import typer
 
 from avrcore import UserError
 from avrcore.cli import DeviceOption, JsonOption, SetOption
+lazy from avrcore.recipe import parse_overrides
+lazy from avrcore.train import choose_device, describe
+lazy from avrcore_lab.bench.recipe import bench_recipe
+lazy from avrcore_lab.bench.suite import choose_cases, run_suite
+lazy from avrcore_lab.bench.tables import describe_software, print_recipe, suite_heading, suite_lines
 
 SUITE_RECIPE = "recipes/predrnet_iraven.toml"
 GPU_MINUTES = 8.5
@@ -63,12 +68,6 @@ def bench(
         raise UserError("--table: write it as DATASET=FILE.")
     # Measuring memory on a CPU uses torch's profiler, which would log each start and stop.
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-
-    from avrcore.recipe import parse_overrides
-    from avrcore.train import choose_device, describe
-    from avrcore_lab.bench.recipe import bench_recipe
-    from avrcore_lab.bench.suite import choose_cases, run_suite
-    from avrcore_lab.bench.tables import describe_software, print_recipe, suite_heading, suite_lines
 
     overrides, chosen = parse_overrides(settings or []), choose_device(device)
     recipe = recipe or SUITE_RECIPE

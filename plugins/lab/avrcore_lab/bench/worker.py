@@ -39,7 +39,7 @@ class Worker:
         try:
             self.pipe.send((case, trial))
             row, sound = self.pipe.recv() if self.pipe.poll(seconds) else (OUT_OF_TIME, False)
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             self.process.join()
             row, sound = {"error": f"its process died with status {self.process.exitcode}"}, False
         if not sound:

@@ -70,7 +70,7 @@ def _tables(tables: Sequence[Table]) -> list[str]:
         f"tab:{stem}:{count + 1}" if count else f"tab:{stem}"
         for stem, count in zip(stems, earlier, strict=True)
     )
-    return list(map(_table, tables, labels))
+    return list(map(_table, tables, labels, strict=True))
 
 
 def _table(table: Table, label: str) -> str:

@@ -24,11 +24,11 @@ class Cell:
     best: bool = False
 
     @classmethod
-    def of_percent(cls, percent: float | None, digits: int = 1) -> "Cell":
+    def of_percent(cls, percent: float | None, digits: int = 1) -> Cell:
         return cls() if percent is None else cls(f"{percent:.{digits}f}", percent)
 
     @classmethod
-    def over_seeds(cls, values: Sequence[float], statistic: Statistic) -> "Cell":
+    def over_seeds(cls, values: Sequence[float], statistic: Statistic) -> Cell:
         """The mean with the sample standard deviation, or the median with the range."""
         if len(values) < 2:
             return cls(f"{values[0]:.1f}", values[0], None, 1) if values else cls()
@@ -80,7 +80,7 @@ class Table:
         kinds = dict.fromkeys(row.kind for row in self.rows)
         return [[row for row in self.rows if row.kind == kind] for kind in kinds]
 
-    def with_best_marked(self) -> "Table":
+    def with_best_marked(self) -> Table:
         """Mark the highest measured figure, as printed, of each column that has several."""
         measured = [row for row in self.rows if row.kind == "measured"]
         tops = []

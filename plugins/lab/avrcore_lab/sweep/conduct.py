@@ -34,7 +34,7 @@ class Place(Protocol):
 
     on_cpu: bool
 
-    def perform(self, runs: Sequence[Planned], logs: Path) -> Generator[Outcome, None, None]: ...
+    def perform(self, runs: Sequence[Planned], logs: Path) -> Generator[Outcome]: ...
 
 
 def conduct(

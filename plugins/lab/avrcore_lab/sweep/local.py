@@ -40,7 +40,7 @@ class Local:
         count = jobs or (core_count() if self.on_cpu else len(names))
         self.slots = [names[index % len(names)] for index in range(count)]
 
-    def perform(self, runs: Sequence[Planned], logs: Path) -> Generator[Outcome, None, None]:
+    def perform(self, runs: Sequence[Planned], logs: Path) -> Generator[Outcome]:
         # Workers are forked from a server that has imported torch once, but has started none of its threads.
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload([__name__, "torch._dynamo"])

@@ -72,7 +72,7 @@ class Slurm:
         )
         return executor
 
-    def perform(self, runs: Sequence[Planned], logs: Path) -> Generator[Outcome, None, None]:
+    def perform(self, runs: Sequence[Planned], logs: Path) -> Generator[Outcome]:
         tasks, device = [run.task for run in runs], "cpu" if self.on_cpu else "cuda"
         try:
             jobs = self.executor(logs).map_array(Resuming(), tasks, [device] * len(tasks))

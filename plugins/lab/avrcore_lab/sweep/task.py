@@ -24,7 +24,7 @@ def files_key(data: DatasetChoice) -> str | None:
         return None
     try:
         return Store(data).folder.name
-    except (UserError, OSError):
+    except UserError, OSError:
         return "unreadable"  # the run will say why
 
 

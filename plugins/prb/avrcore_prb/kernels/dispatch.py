@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from avrcore.nn import Accelerated, ConvNorm
+lazy from avrcore_prb.kernels import block, predict
 
 MOST_CHANNELS = 256
 MOST_COLOURS = 3
@@ -49,8 +50,6 @@ class Fusable(Accelerated):
         layers = cast(list[ConvNorm], [*self.branch, self.shortcut])
         if dtype is None or not self._covers(layers, maps, skipped):
             return None
-        from avrcore_prb.kernels import block
-
         skipped = None if skipped is None else _lay_out(skipped, dtype)
         return block.run(layers, self.dropout.p, _lay_out(maps, dtype), skipped).permute(0, 3, 1, 2)
 
@@ -77,8 +76,6 @@ def fused_prediction(block: Accelerated, predictor: ConvNorm, sequences: Tensor)
     fits = channels in (16, 32, 48, 64) and count * positions > 1 and sequences.numel() < MOST_VALUES
     if dtype is None or not fits or not _norms_agree(block, [predictor]):
         return None
-    from avrcore_prb.kernels import predict
-
     return tuple(maps.permute(0, 3, 1, 2) for maps in predict.run(predictor, _lay_out(sequences, dtype)))
 
 

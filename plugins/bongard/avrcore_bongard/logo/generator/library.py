@@ -31,7 +31,7 @@ class Shape:
     @property
     def takes_styles(self) -> bool:
         """Whether the shape can still be made out under zigzags and stamps."""
-        return self.outline.lengths.min() * self.outline.scale > 0.26 and self.outline.breadth > 0.4
+        return bool(self.outline.lengths.min() * self.outline.scale > 0.26 and self.outline.breadth > 0.4)
 
     @property
     def split(self) -> str:
@@ -75,4 +75,4 @@ def _is_clear(outline: Outline) -> bool:
     # Edges whose middles meet are drawn over each other.
     middles = outline.samples.mean(1)
     crowded = (np.abs(middles[:, None] - middles) < 0.07).sum() > len(middles)
-    return not crowded and outline.strokes[:, SIZE].max() < 1.0001
+    return not crowded and bool(outline.strokes[:, SIZE].max() < 1.0001)

@@ -23,18 +23,18 @@ class Outline:
     sweeps: Floats
     """[E], in radians: how far each edge bends to the left. A line's is 0."""
 
-    def mapped(self, factor: complex) -> "Outline":
+    def mapped(self, factor: complex) -> Outline:
         """Turned and scaled about the origin."""
         return Outline(self.corners * factor, self.sweeps)
 
-    def mirrored(self) -> "Outline":
+    def mirrored(self) -> Outline:
         """Reflected in the x axis."""
         return Outline(self.corners.conj(), -self.sweeps)
 
-    def reversed(self) -> "Outline":
+    def reversed(self) -> Outline:
         return Outline(self.corners[::-1], -self.sweeps[::-1])
 
-    def __add__(self, other: "Outline") -> "Outline":
+    def __add__(self, other: Outline) -> Outline:
         """This path, then `other` from where this one ends."""
         rest = other.corners[1:] - other.corners[0] + self.corners[-1]
         return Outline(np.concatenate([self.corners, rest]), np.concatenate([self.sweeps, other.sweeps]))
