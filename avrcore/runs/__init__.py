@@ -17,7 +17,7 @@ from avrcore.metrics import interval, mean_by_value, require_finite, solved, sum
 from avrcore.registry import run_folder
 from avrcore.runs.folder import Run
 from avrcore.runs.held_out import open_held_out, scored_problems
-from avrcore.runs.opening import create_run, existing_run
+lazy from avrcore.runs.opening import create_run, existing_run
 
 __all__ = [
     "BEST",

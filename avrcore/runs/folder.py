@@ -8,12 +8,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
+lazy import torch
+lazy from torch import Tensor
 
-from avrcore import hardware
-from avrcore.assembly import assemble
 from avrcore.config import DatasetChoice, structure, unstructure
 from avrcore.console import say
 from avrcore.data.npz import read_npz
@@ -31,12 +29,14 @@ from avrcore.files import (
     require_format,
     write_atomically,
 )
-from avrcore.model import Model
 from avrcore.recipe import build_recipe, nest, require_sections
 from avrcore.registry import registry, run_folder
 from avrcore.runs.migration import as_it_was_read
 from avrcore.settings import Recipe
-from avrcore.weights import load_strictly, read_tensors, write_tensors
+lazy from avrcore import hardware
+lazy from avrcore.assembly import assemble
+lazy from avrcore.model import Model
+lazy from avrcore.weights import load_strictly, read_tensors, write_tensors
 
 RUN_FORMAT = 1
 

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from avrcore.config import unstructure
 from avrcore.console import say
-from avrcore.data.measuring import measuring
 from avrcore.data.pack import Pack
 from avrcore.data.store import Store
 from avrcore.errors import UserError
-from avrcore.interfaces.network import Encoder
 from avrcore.runs.folder import Run
 from avrcore.runs.lineage import trained_on
 from avrcore.settings import Recipe
+lazy from avrcore.data.measuring import measuring
+lazy from avrcore.interfaces.network import Encoder
 
 
 class Unseen(NamedTuple):

@@ -5,17 +5,17 @@ from functools import cache
 from statistics import fmean
 
 import attrs
-import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
+lazy import torch
+lazy from torch.nn.attention import SDPBackend, sdpa_kernel
+lazy from torch.utils.flop_counter import FlopCounterMode
 
 from avrcore import UserError
 from avrcore.cli import say
 from avrcore.recipe import Recipe, Train
-from avrcore.train import assemble
 from avrcore_lab.report.result import Result
 from avrcore_lab.report.study import Study
 from avrcore_lab.report.table import Cell, Row, Table
+lazy from avrcore.train import assemble
 
 
 @cache
