@@ -22,7 +22,6 @@ SPEED_ONLY = (
     "train.callbacks",
     "train.compile",
     "train.graphs",
-    "train.kernels",
     "train.recompute",
     "train.residence",
     "train.save_seconds",
@@ -66,8 +65,6 @@ class Train:
     pieces: int = attrs.field(default=1, validator=[ge(1), le(MAX_BATCH)])
     """Add up the gradient over this many pieces of each batch. Batch norm then sees one piece at a time. A
     GPU on which recomputing is not enough raises it."""
-    kernels: bool = False
-    """Use fused kernels where a component has them. `resnet4b` and `prb` do, for Hopper GPUs in bf16."""
     graphs: bool = False
     """On CUDA, record a step once and replay it. It has not been run on a GPU yet."""
     compile: bool = False

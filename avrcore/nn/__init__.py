@@ -1,17 +1,15 @@
 """Layers and tensor functions for encoders, reasoners and objectives."""
 
 from avrcore.nn.blocks import BasicBlock, Residual, SmallStack, start_from_he_normal
-from avrcore.nn.layers import Accelerated, ConvNorm, Dropout, accelerate, to_unit_range
+from avrcore.nn.layers import ConvNorm, Dropout, to_unit_range
 from avrcore.nn.picking import gather, mix, one_hot
 
 __all__ = [
-    "Accelerated",
     "BasicBlock",
     "ConvNorm",
     "Dropout",
     "Residual",
     "SmallStack",
-    "accelerate",
     "gather",
     "mix",
     "one_hot",

@@ -5,23 +5,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-class Accelerated(nn.Module):
-    """A module that has a faster way to compute the same function, on some devices and shapes.
-
-    It takes that way only while `accelerated` is set, since such ways may not allow hooks or gradients of
-    gradients. A run sets it from ``train.kernels``.
-    """
-
-    accelerated: bool = False
-
-
-def accelerate(model: nn.Module, on: bool) -> None:
-    """Allow or forbid the faster ways of a model's `Accelerated` modules."""
-    for module in model.modules():
-        if isinstance(module, Accelerated):
-            module.accelerated = on
-
-
 def to_unit_range(pixels: Tensor) -> Tensor:
     """Pixels from 0…255 to −1…1, as floats."""
     return pixels / 127.5 - 1

@@ -14,7 +14,6 @@ from avrcore.data.feed import Feed, Indices
 from avrcore.data.pack import Pack
 from avrcore.metrics import require_finite
 from avrcore.model import Model
-from avrcore.nn.layers import accelerate
 from avrcore.settings import Recipe
 from avrcore.train.graphs import Replayed
 
@@ -87,7 +86,6 @@ class Scorer:
 def score_splits(
     model: Model, recipe: Recipe, packs: Mapping[str, Pack], device: torch.device
 ) -> dict[str, Scores]:
-    accelerate(model, recipe.train.kernels)
     scorer = Scorer(
         model, device, hardware.choose_dtype(recipe.eval.precision, device), recipe.eval.batch_size
     )

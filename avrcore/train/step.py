@@ -17,7 +17,6 @@ from avrcore.data.augment import Augmenter
 from avrcore.data.pack import Pack
 from avrcore.errors import UserError
 from avrcore.interfaces.objective import Batch, total_loss
-from avrcore.nn.layers import accelerate
 from avrcore.settings import Recipe
 from avrcore.train.graphs import Replayed
 from avrcore.train.memory import Plan, first_that_fits, recomputing
@@ -47,7 +46,6 @@ class Step:
         )
         parts.model.freeze(train.freeze)
         self.loss = hardware.place(Loss(parts), device).train()
-        accelerate(self.loss, train.kernels and not needs.eager)
         self.optimizer: Optimizer = recipe.optimizer.build(
             [p for p in self.loss.parameters() if p.requires_grad]
         )

@@ -191,9 +191,9 @@ def test_a_plain_model_that_does_not_fit_leaves_the_row_standing(recipe, trial, 
 
 def test_a_gpu_is_asked_the_open_questions_first(recipe):
     cases = list(choose_cases(str(recipe), {}, [], "cuda"))
-    paths = [f"path/{name}" for name in ("eager", "graphs", "kernels", "fp16", "recompute")]
-    assert cases[:8] == [*paths, "learn/tiny", "compile/alone", "compile/graphs"]
-    assert all(name.startswith("model/") for name in cases[8:])
+    paths = [f"path/{name}" for name in ("eager", "graphs", "fp16", "recompute")]
+    assert cases[:7] == [*paths, "learn/tiny", "compile/alone", "compile/graphs"]
+    assert all(name.startswith("model/") for name in cases[7:])
 
 
 def test_what_is_left_at_the_deadline_is_skipped(bench):

@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from avrcore.nn import Accelerated, ConvNorm, Dropout
-from avrcore_prb.kernels.dispatch import Fusable, fused_prediction
+from avrcore.nn import ConvNorm, Dropout
 
 Variant = Literal[
     "error", "mlp", "no_error", "error_only", "context_prediction", "context_prediction_choice", "sum"
@@ -26,7 +25,7 @@ def error_size(target: Tensor, prediction: Tensor) -> Tensor:
     return torch.linalg.vector_norm(target - prediction, dim=1)
 
 
-class Refiner(Fusable):
+class Refiner(nn.Module):
     """Eqs. 9 and 10: two 3×3 convolutions of the evidence, plus a 1×1 shortcut of the block's input."""
 
     def __init__(self, width: int, dropout: float) -> None:
@@ -37,8 +36,6 @@ class Refiner(Fusable):
 
     def forward(self, evidence: Tensor, sequences: Tensor) -> Tensor:
         """`evidence` has the shape of `sequences`, or a single row, which is then added to every row."""
-        if (result := self.fused(evidence, sequences)) is not None:
-            return result
         return self.dropout(self.branch(evidence)) + self.shortcut(sequences)
 
 
@@ -51,7 +48,7 @@ class MergingRefiner(Refiner):
         return merged + self.shortcut(sequences)
 
 
-class PredictiveBlock(Accelerated):
+class PredictiveBlock(nn.Module):
     """Predicts the last panel from the context, then refines the sequence with the prediction's error."""
 
     def __init__(self, width: int, length: int, dropout: float, variant: Variant, *, refines: bool) -> None:
@@ -65,14 +62,11 @@ class PredictiveBlock(Accelerated):
         """The refined sequences and, if `measure` is set, the size [S] of each one's error."""
         evidence, size = sequences, None
         if self.predictor is not None:
-            if self.variant == "error" and (fused := fused_prediction(self, self.predictor, sequences)):
-                evidence, target, prediction = fused
-            else:
-                context, last = sequences.split([sequences.shape[2] - 1, 1], 2)  # eq. 5
-                target, prediction = F.relu(last), self.predictor(context)  # eq. 6
-                if self.refiner is not None:
-                    evidence = torch.cat(self._evidence(context, target, prediction), 2)  # eq. 8
+            context, last = sequences.split([sequences.shape[2] - 1, 1], 2)  # eq. 5
+            target, prediction = F.relu(last), self.predictor(context)  # eq. 6
             size = error_size(target, prediction) if measure else None
+            if self.refiner is not None:
+                evidence = torch.cat(self._evidence(context, target, prediction), 2)  # eq. 8
         return sequences if self.refiner is None else self.refiner(evidence, sequences), size
 
     def _evidence(self, context: Tensor, target: Tensor, prediction: Tensor) -> list[Tensor]:

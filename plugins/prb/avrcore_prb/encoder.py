@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from avrcore import Encoder
-from avrcore.nn import Accelerated, ConvNorm, Dropout, to_unit_range
-from avrcore_prb.kernels.dispatch import Fusable, kernel_dtype
+from avrcore.nn import ConvNorm, Dropout, to_unit_range
 
 
-class ResBlock(Fusable):
+class ResBlock(nn.Module):
     """3×3 convolutions, the first strided, plus a pooled 1×1 shortcut. No ReLU follows the sum."""
 
     def __init__(self, inputs: int, outputs: int, stride: int, depth: int, dropout: float) -> None:
@@ -27,8 +26,6 @@ class ResBlock(Fusable):
         self.shortcut = ConvNorm(inputs, outputs, 1, relu=False)
 
     def forward(self, maps: Tensor) -> Tensor:
-        if (result := self.fused(maps)) is not None:
-            return result
         branch = self.dropout(self.branch(maps))
         return self.shortcut(self._pooled(maps)).add_(branch)
 
@@ -42,7 +39,7 @@ class ResBlock(Fusable):
         return pooled[..., None].permute(0, 3, 1, 2) if grey else pooled
 
 
-class ResNet4B(Encoder, Accelerated):
+class ResNet4B(Encoder):
     """A small residual network, sized for drawings rather than photographs."""
 
     @attrs.frozen(kw_only=True)
@@ -80,13 +77,6 @@ class ResNet4B(Encoder, Accelerated):
         self.shapes = ((widths[-1], size, size),)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        scaled = 1 - pixels / 255 if self.config.pixels == "ink" else to_unit_range(pixels)
         # Unlike `contiguous`, `to` also marks a one-channel picture as channels-last.
-        return (self.blocks(self._scaled(pixels).to(memory_format=torch.channels_last)),)
-
-    def _scaled(self, pixels: Tensor) -> Tensor:
-        ink = self.config.pixels == "ink"
-        if self.accelerated and (dtype := kernel_dtype(pixels.device)):
-            # One pass, from bytes straight to the kernels' precision.
-            black = pixels.new_full((), 1 if ink else -1, dtype=dtype)
-            return black.add(pixels, alpha=-1 / 255 if ink else 1 / 127.5)
-        return 1 - pixels / 255 if ink else to_unit_range(pixels)
+        return (self.blocks(scaled.to(memory_format=torch.channels_last)),)

@@ -1,6 +1,5 @@
 """What only a GPU can say: whether each way of taking a step is right, how fast it is, and what is learnt."""
 
-import copy
 import math
 import time
 from collections.abc import Mapping
@@ -12,7 +11,6 @@ import numpy as np
 import torch
 
 from avrcore.data import Feed, Pack, Store
-from avrcore.nn import accelerate
 from avrcore.recipe import Recipe, flatten, unstructure
 from avrcore.runs import solved
 from avrcore.train import WARM_UP_CALLS, Scorer, Step, assemble, cudnn, memory_advice, using
@@ -21,11 +19,10 @@ from avrcore_lab.bench.model_cases import training_row
 from avrcore_lab.bench.recipe import Bench, describe_step, small_pack
 from avrcore_lab.bench.timing import peak_bytes
 
-EAGER = {"train.kernels": False, "train.graphs": False, "train.compile": False, "train.recompute": False}
+EAGER = {"train.graphs": False, "train.compile": False, "train.recompute": False}
 PATHS: dict[str, dict[str, Any]] = {
     "eager": {},
     "graphs": {"train.graphs": True},
-    "kernels": {"train.kernels": True, "train.graphs": True},
     "fp16": {"train.precision": "fp16"},
     "recompute": {"train.recompute": True},
 }
@@ -83,9 +80,7 @@ def compare_path(name: str, settings: Mapping[str, Any], trial: Trial) -> Row:
             bench.measure("train", bench.train, bench.batch_size)
             bench.figures["train"]["peak_bytes"] = peak
             scores = bench.scorer(bench.split)
-            plain = copy.deepcopy(bench.scorer.model)
-            accelerate(plain, False)
-            eager_scorer = Scorer(plain, device, bench.step.dtype)
+            eager_scorer = Scorer(bench.scorer.model, device, bench.step.dtype)
             gaps = {"loss_gap": _gap(losses, expected), "score_gap": _gap(scores, eager_scorer(bench.split))}
             bench.measure("evaluate", bench.evaluate, len(bench.split.pack))
         if trial.baseline and not settings:
