@@ -3,6 +3,8 @@
 import csv
 import json
 import runpy
+import subprocess
+import sys
 import threading
 import warnings
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -227,3 +229,10 @@ def test_the_example_asks_a_server_through_its_client(toy, monkeypatch, capsys):
     records = [json.loads(line) for line in Path("runs/tiny_iraven/answers.jsonl").read_text().splitlines()]
     assert records[0]["unreadable"] == "'Pass.'" and {np.argmax(one["scores"]) for one in records[1:]} == {3}
     assert f"of {len(requests)} problems, with 1 unreadable" in capsys.readouterr().out
+
+
+def test_comparing_imports_no_torch(tmp_path):
+    avrcore.score(lambda question: 0, "iraven", count=35, size=16, out=tmp_path)
+    command = [sys.executable, "-X", "importtime", "-m", "avrcore", "compare", tmp_path, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "A minus B: +0.0" in done.stdout and " torch\n" not in done.stderr

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 import tomllib
 from html import escape
 from pathlib import Path
@@ -275,9 +274,3 @@ def test_the_best_figure_is_bold_and_each_latex_table_has_a_label(add, cli):
     text = cli("report runs --format latex").out
     assert re.findall(r"\\textbf\{(.*?)\}", text) == ["40.0"]
     assert re.findall(r"\\label\{(.*?)\}", text) == ["tab:runs", "tab:runs-cost"]
-
-
-def test_comparing_imports_no_torch(toy_run):
-    command = [sys.executable, "-X", "importtime", "-m", "avrcore", "compare", toy_run, toy_run]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "A minus B: +0.0" in done.stdout and " torch\n" not in done.stderr
