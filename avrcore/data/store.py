@@ -23,6 +23,7 @@ from avrcore.data.pack import INDEX, Pack
 from avrcore.data.packer import pack_split, require_room
 from avrcore.data.pictures import Pixels
 from avrcore.data.release import Release
+from avrcore.data.splits import SPLITS
 from avrcore.errors import UserError, suggest
 from avrcore.files import cache_folder, write_atomically
 from avrcore.interfaces.dataset import Dataset, Source
@@ -160,7 +161,7 @@ class Store:
     def require(self, role: str) -> list[str]:
         if splits := self.splits(role):
             return splits
-        if not role.startswith(("train", "val", "test")):
+        if not role.startswith(SPLITS):
             raise UserError(f"{self.name} has no split {role!r}. {suggest(role, self.counts)}")
         origin = self.config.root or self.config.table
         remedy = (
