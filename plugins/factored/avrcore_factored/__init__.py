@@ -9,6 +9,7 @@ def avrcore_components() -> dict[str, str]:
         "encoder.patchnet": "avrcore_factored.patchnet:PatchNet",
         "encoder.regions": "avrcore_factored.regions:Regions",
         "encoder.objects": "avrcore_factored.objects:Objects",
+        "encoder.rings": "avrcore_factored.rings:Rings",
         "reasoner.invariants": "avrcore_factored.invariants:Invariants",
         "reasoner.grouped": "avrcore_factored.grouped:GroupedPredictor",
         "reasoner.votes": "avrcore_factored.votes:FeatureVotes",

@@ -17,7 +17,7 @@ from avrcore import Features, Matrix, Misfit, Reason, Reasoner, ReasonerSetup, R
 from avrcore.nn import gather
 from avrcore_factored.embedding import PanelEmbedding
 from avrcore_factored.reasons import Finding, weightiest
-from avrcore_factored.relations import evidence_and_test, linear_relations
+from avrcore_factored.relations import evidence_and_test, linear_relations, place_moves
 
 SHARPNESSES = (0.5, 4.0, 32.0)
 """A squared miss d is read as 1 / (1 + s·d) at each of these."""
@@ -52,6 +52,8 @@ class Invariants(Reasoner):
         """The hidden units of the network that weighs the relations."""
         columns: bool = False
         """Whether relations may run down the columns too, as in PGM."""
+        turns: bool = False
+        """Whether the places on a grid may also make a quarter turn from each panel to the next."""
         dropout: float = attrs.field(default=0.0, validator=[ge(0), lt(1)])
         """The share of a problem's numbers that is ignored in training."""
         numbers: int = attrs.field(default=64, validator=[ge(1), le(1024)])
@@ -91,6 +93,11 @@ class Invariants(Reasoner):
             self.embed = PanelEmbedding(setup.shapes[-1], config.embedding_width, numbers, 0.0)
         self.lattices = [index for index, shape in enumerate(setup.shapes[:-1]) if shape[0] == 1]
         self.laws = list(SET_LAWS) if matrix.columns > 2 and matrix.rows > 1 else []
+        self.moves = nn.Module()
+        for index in self.lattices:
+            sources = np.stack(list(place_moves(*setup.shapes[index][1:], turns=config.turns).values()))
+            matrices = torch.eye(sources.shape[1])[sources]
+            self.moves.register_buffer(f"lattice_{index}", matrices, persistent=False)
         of_numbers, of_places = len(self.linear), len(self.linear) + len(self.laws) + 1
         kinds = [count * len(SHARPNESSES) for count in (of_numbers, of_places)[: 1 + bool(self.lattices)]]
         self.read = nn.ModuleList(
@@ -114,20 +121,19 @@ class Invariants(Reasoner):
         wanted = values @ self.predictors.T
         return Misses(residues.square().sum(-1), (options[..., None] - wanted[:, None]).square())
 
-    def _place_misses(self, context: Tensor, options: Tensor) -> Misses:
-        """For marks [B, L − 1, P] and [B, O, P]. The relations end with a shift by each of 1 to P − 1."""
+    def _place_misses(self, context: Tensor, options: Tensor, moves: Tensor) -> Misses:
+        """For marks [B, L − 1, P] and [B, O, P]. The relations end with the moves, each a matrix [P, P]."""
         by_place = self._linear_misses(context, options)
         rows = F.pad(context, (0, 0, 0, 1)).unflatten(1, (-1, self.matrix.columns))
         ends = [SET_LAWS[law](rows[:, :, 0], rows[:, :, 1:-1]) for law in self.laws]
-        missed = [(end - rows[:, :, -1])[:, :-1].square().sum((1, 2)) for end in ends]
-        for step in range(1, context.shape[2]):
-            moved = rows[:, :, :-1].roll(step, -1)
-            ends.append(moved[:, :, -1])
-            missed.append((moved - rows[:, :, 1:]).square().sum(-1).flatten(1)[:, :-1].sum(1))
-        wanted = torch.stack([end[:, -1] for end in ends], 1)
+        missed = [(end - rows[:, :, -1])[:, :-1].square().sum((1, 2))[:, None] for end in ends]
+        # [B, rows, columns − 1, moves, P]
+        moved = (rows[:, :, :-1] @ moves.flatten(0, 1).T).unflatten(-1, moves.shape[:2])
+        strays = (moved - rows[:, :, 1:, None]).square().sum(-1).flatten(1, 2)[:, :-1].sum(1)
+        wanted = torch.cat([*(end[:, -1:] for end in ends), moved[:, -1, -1]], 1)
         of_options = (options[:, :, None] - wanted[:, None]).square().sum(-1)
         return Misses(
-            4 * torch.cat([by_place.context.sum(1), torch.stack(missed, 1)], 1)[:, None],
+            4 * torch.cat([by_place.context.sum(1), *missed, strays], 1)[:, None],
             4 * torch.cat([by_place.options.sum(2), of_options], 2)[:, :, None],
         )
 
@@ -143,7 +149,7 @@ class Invariants(Reasoner):
             contexts = [gather(each, table[0, 0, 0, :-1]) for each in values]
             options = [gather(each, table[0, :, 0, -1]) for each in values]
             misses = [self._linear_misses(contexts[0], options[0])]
-            misses += map(self._place_misses, contexts[1:], options[1:], strict=True)
+            misses += map(self._place_misses, contexts[1:], options[1:], self.moves.buffers(), strict=True)
             facts = [(each.var(1, correction=0)[..., None] + 0.01).log() / 2 for each in contexts]
             facts[1:] = [each.amax(1, keepdim=True) for each in facts[1:]]
             # Two relations may both hold in the context, and only one of them with a likely step or sum.
@@ -158,7 +164,7 @@ class Invariants(Reasoner):
     def _weights(self, misses: list[Tensor], facts: list[Tensor]) -> list[Tensor]:
         """From each kind's misses in the context [B, K, R] and other facts [B, K, ·], to [B, K, R, W]."""
         held = [_held(each) for each in misses]
-        # A lattice's shifts share their weights, so that lattices of any size can.
+        # A lattice's moves share their weights, so that lattices of any size can.
         fixed = len(self.linear) + len(self.laws)
         seen = [held[0]]
         if self.lattices:
@@ -206,14 +212,12 @@ class Invariants(Reasoner):
         ]
         rows = self.matrix.rows
         for index in self.lattices:
-            side, marks = features[index].shape[-1], features[index][0].flatten(1)
+            side, marks = features[index].shape[-1], features[index][0].flatten(1).round()
             places = [
                 " ".join(str(cell + 1) for cell in each.nonzero()[:, 0].tolist()) for each in marks[sequence]
             ]
-            shifts = {
-                f"each step moves them on by {step}": len(sequence) - rows
-                for step in range(1, marks.shape[1])
-            }
+            moves = place_moves(*features[index].shape[-2:], turns=self.config.turns)
+            shifts = dict.fromkeys(moves, len(sequence) - rows)
             name = f"places of the shapes on a {side}×{side} grid"
             subjects.append(
                 (name, marks.flatten(), places, equations | dict.fromkeys(self.laws, rows) | shifts)

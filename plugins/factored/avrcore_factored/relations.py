@@ -55,6 +55,15 @@ def linear_relations(rows: int, columns: int, *, down_columns: bool) -> list[Lin
     return found
 
 
+def place_moves(height: int, width: int, *, turns: bool) -> dict[str, NDArray[np.int64]]:
+    """How a grid's marks may move from one panel to the next: for each place, where its mark comes from."""
+    places = np.arange(height * width)
+    moves = {f"each step moves them on by {step}": np.roll(places, step) for step in range(1, len(places))}
+    for name, quarters in (("left", 1), ("right", -1)) if turns and height == width else ():
+        moves[f"each step turns them to the {name}"] = np.rot90(places.reshape(height, -1), quarters).ravel()
+    return moves
+
+
 def evidence_and_test(forms: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Split a relation by whether it needs the last cell.
 

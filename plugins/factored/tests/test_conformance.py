@@ -6,7 +6,7 @@ GROUPED = {"name": "grouped", "embedding_width": 16, "width": 8}
 INVARIANTS = {"name": "invariants", "width": 4, "numbers": 3, "embedding_width": 8, "columns": True}
 
 
-@pytest.mark.parametrize("encoder", [{"name": "patchnet", "widths": [4, 8]}, "regions", "objects"])
+@pytest.mark.parametrize("encoder", [{"name": "patchnet", "widths": [4, 8]}, "regions", "objects", "rings"])
 def test_encoder(encoder):
     check_encoder(encoder)
 

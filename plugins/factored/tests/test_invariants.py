@@ -65,6 +65,18 @@ def test_rules_on_places_are_followed(cells, relation):
     assert reasoner.reasons(features, table, 0, ())[0][1:3] == (cells, relation)
 
 
+@pytest.mark.parametrize(("quarters", "way"), [(1, "left"), (-1, "right")])
+def test_marks_that_turn_are_followed_with_its_setting(quarters, way):
+    firsts = torch.eye(9)[torch.tensor([[0, 1], [1, 5], [2, 7]])].sum(1).view(3, 3, 3)
+    cells = [first.rot90(quarters * step) for first in firsts for step in range(3)]
+    marks = torch.stack([*cells[:8], cells[7], cells[8]])[None, :, None]
+    features = (marks, torch.zeros(1, 10, 1, 1, 1))
+    reasoner, table = judge(Matrix(3, 3, 2), (1, 3, 3), (1, 1, 1), turns=True)
+    assert reasoner(features, table).option_scores().argmax() == 1
+    assert reasoner.reasons(features, table, 1, ())[0].relation == f"each step turns them to the {way}"
+    assert judge(Matrix(3, 3, 2), (1, 3, 3), (1, 1, 1))[0].reasons(features, table, 1, ()) == []
+
+
 def test_a_rule_down_the_columns_needs_its_setting():
     values = torch.tensor([1.0, 9, 20, 1, 9, 20, 1, 9, 20, 50]).view(1, 10, 1, 1, 1)
     reasoner, table = judge(Matrix(3, 3, 2), (1, 1, 1), columns=True)
