@@ -50,6 +50,8 @@ class Run:
             raise UserError(f"{folder}: not a run (it has no {INFO}). Name a folder that `avrcore run` made.")
         self.info = require_format(str(path), parse_json(str(path), path.read_bytes()), RUN_FORMAT)
         """``name``, ``versions``, ``scaled_down`` (the changes) and ``data`` (the splits' fingerprints)."""
+        self.title: str = self.info["name"] if self.info.get("shipped") else str(self.folder)
+        """What messages call it. A shipped model's folder, deep in a package, would tell its user nothing."""
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -96,7 +98,7 @@ class Run:
         """For each test split, its ``scores``, ``answers`` and ``names``."""
         if self.info.get("shipped"):
             raise UserError(
-                f"{self.info['name']}: a shipped model keeps no scores of single problems. "
+                f"{self.title}: a shipped model keeps no scores of single problems. "
                 "`avrcore eval --predictions` gives them."
             )
         try:
@@ -116,8 +118,7 @@ class Run:
         require_sections(overrides, ("data", "eval"))
         # What was safe on the training data need not be safe on the other data, where nothing is trained.
         untrained: dict[str, Any] = {"train": {"augment": [], "unsafe_augment": []}}
-        origin = self.info["name"] if self.info.get("shipped") else str(self.folder)
-        return build_recipe([unstructure(self.recipe), untrained, nest(overrides)], origin)
+        return build_recipe([unstructure(self.recipe), untrained, nest(overrides)], self.title)
 
     @property
     def results(self) -> dict[str, Any] | None:

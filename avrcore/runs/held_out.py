@@ -38,7 +38,7 @@ def unseen(run: Run, packs: Mapping[str, Pack]) -> Unseen:
     trained, kept, left_out = trained_on(run), {}, {}
     tests = [split for split in packs if split.startswith("test")]
     if not trained.complete:
-        say(f"Note: what {run.folder} trained on is not fully known, and may be among these problems.")
+        say(f"Note: what {run.title} trained on is not fully known, and may be among these problems.")
     for split, pack in packs.items():
         seen = pack.repeats(trained.marks, trained.sketches) | np.isin(pack.digests, trained.digests)
         if count := int(seen.sum()):
@@ -52,7 +52,7 @@ def unseen(run: Run, packs: Mapping[str, Pack]) -> Unseen:
             kept[split] = pack.select(~seen) if seen.any() else pack
     if (needed := tests or list(packs)) and kept.keys().isdisjoint(needed):
         raise UserError(
-            f"{run.folder}: the model has trained on all of these {needed[0].partition('_')[0]} problems. "
+            f"{run.title}: the model has trained on all of these {needed[0].partition('_')[0]} problems. "
             "Score it on other data."
         )
     return Unseen(kept, left_out, trained.complete)
@@ -103,7 +103,7 @@ def _refuse_changed_tests(run: Run, own: Store) -> None:
     for split, fingerprint in tests.items():
         if split not in own.counts or own.any_pack(split).fingerprint != fingerprint:
             raise UserError(
-                f"{run.folder}: the {split!r} problems have changed since the run was made. "
+                f"{run.title}: the {split!r} problems have changed since the run was made. "
                 "Restore the files, or name them with --set data.root=... to score them as other data."
             )
 

@@ -19,11 +19,11 @@ def score_episodes(run: Run, split: str, count: int, device: torch.device) -> di
     maml = parts.objective
     if not isinstance(maml, Maml):
         raise UserError(
-            f"{run.folder}: its objective is not 'maml', so it has no episodes. Use `avrcore eval`."
+            f"{run.title}: its objective is not 'maml', so it has no episodes. Use `avrcore eval`."
         )
     if any(True for _ in maml.parameters()):
         raise UserError(
-            f"{run.folder}: its objective has weights of its own, which a run does not keep with the model. "
+            f"{run.title}: its objective has weights of its own, which a run does not keep with the model. "
             "Train with a base that has none, such as 'nce', or 'analogy' with the plain kernel."
         )
     packs = open_held_out(run, {"eval.val_limit": None}, [split])[2].packs

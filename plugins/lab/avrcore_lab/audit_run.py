@@ -32,7 +32,7 @@ def audit_run(run: Run, overrides: dict[str, Any], limit: int, device: torch.dev
     samples = {split: pack.select(pack.labelled).sample(limit) for split, pack in held_out.packs.items()}
     if not (packs := {split: pack for split, pack in samples.items() if len(pack) > 1}):
         raise UserError(
-            f"{run.folder}: swapping contexts takes two labelled test problems in one split. "
+            f"{run.title}: swapping contexts takes two labelled test problems in one split. "
             "Raise --problems, or name other data with --set."
         )
     format = store.dataset.format

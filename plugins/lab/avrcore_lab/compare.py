@@ -49,7 +49,7 @@ def _credits(run: Run, order: dict[str, NDArray[np.int64]] | None = None) -> dic
             found[split] = (np.bincount(groups, marks[known]) / np.bincount(groups))[np.argsort(firsts)]
     if not found:
         remedy = 'split="test"' if run.info.get("solver") else "eval.test = true"
-        raise UserError(f"{run.folder}: it scored no labelled test problem. Make it again with {remedy}.")
+        raise UserError(f"{run.title}: it scored no labelled test problem. Make it again with {remedy}.")
     return found
 
 

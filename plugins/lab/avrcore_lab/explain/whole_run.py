@@ -28,7 +28,7 @@ def explain_run(run: Run, count: int, device: torch.device) -> tuple[Figure, dic
     panels = np.concatenate([pack.panels(np.arange(len(pack))) for pack in packs])
     if len(panels) < MIN_PROBLEMS:
         raise UserError(
-            f"{run.folder}: {len(panels)} test problem(s) are too few to explain a run. Name one of them."
+            f"{run.title}: {len(panels)} test problem(s) are too few to explain a run. Name one of them."
         )
     masks = measures.tag_masks(packs, store.dataset.breakdown)
     layers = measures.layer_vectors(model, panels, device)
