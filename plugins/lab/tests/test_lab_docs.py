@@ -16,6 +16,20 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
+def test_the_manual_lists_every_sweep_with_its_number_of_runs():
+    listed = {}
+    for names, counts in re.findall(
+        r"^\| (`.*?`) \| .* \| ([\d, ]+) \|", (DOCS / "lab.md").read_text(), re.M
+    ):
+        first, *others = re.findall("`(.*?)`", names)
+        # "`analogy_table3`, `4`" abbreviates the second name.
+        whole = [first[: -len(name)] + name if name[0].isdigit() else name for name in others]
+        listed |= zip([first, *whole], map(int, counts.split(",")), strict=True)
+    files = (DOCS.parent / "recipes/sweeps").glob("*.toml")
+    plans = {file.stem: plan(read_sweep(str(file)), {}, [], Path("runs"), on_cpu=False) for file in files}
+    assert listed == {name: len(list(runs)) for name, runs in plans.items()}
+
+
 def test_the_tutorial_goes_from_nothing_to_a_table_and_a_figure(cli):
     Path("first.toml").write_text(*blocks("tutorial.md", "toml"))
     Path("puzzle").mkdir()
