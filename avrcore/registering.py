@@ -31,14 +31,14 @@ def register[T](key: str) -> Callable[[T], T]:
             raise UserError(f"{key} belongs to {found.components[key][0].package}. Choose another name.")
         _check(key, thing)
         found.components[key] = [
-            Offer(Path(file).name, thing, _code_hash(file, getattr(thing, "__name__", "")))
+            Offer(Path(file).name, thing, code_hash(file, getattr(thing, "__name__", "")))
         ]
         return thing
 
     return offer
 
 
-def _code_hash(file: str, name: str) -> str:
+def code_hash(file: str, name: str) -> str:
     """Of a definition, and of all that it uses in its file or notebook cell. Comments do not count."""
     linecache.checkcache(file)
     tree, definitions = ast.parse("".join(linecache.getlines(file))), defaultdict[str, list[ast.AST]](list)

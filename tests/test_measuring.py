@@ -1,5 +1,7 @@
 """An encoder's fixed first stage, cached in place of the pixels."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,9 @@ from torch import nn
 
 import avrcore
 from avrcore import StagedEncoder
+from avrcore.data import moves_whole_panels
 from avrcore.data.pack import PIXELS
+from avrcore.registering import load_plugin
 from avrcore.registry import Offer, registry
 from avrcore.runs import Run, open_held_out, scored_problems
 
@@ -25,7 +29,7 @@ class Halves(StagedEncoder):
         self.shapes = ((4, 1, 1),)
 
     def measure(self, pixels):
-        assert not self.refusing, "it measured again"
+        assert not self.refusing or len(pixels) == 2, "it measured more than the test card"
         return torch.stack([half.float().mean((1, 2, 3)) / 64 for half in pixels.chunk(2, -1)], 1)
 
     def reflect(self, measures, name):
@@ -82,6 +86,32 @@ def test_a_panel_is_measured_once_and_the_loaded_model_takes_pixels(train, monke
     assert avrcore.evaluate(run.folder)["accuracy"]["test"] == run.results["accuracy"]["test"]
 
 
+EDITED = """
+import avrcore, torch
+from test_measuring import Halves
+
+@avrcore.register("encoder.mine")
+class Mine(Halves):
+    def pool(self, half):
+        return half.float().{pool}((1, 2, 3))
+
+    def measure(self, pixels):
+        return torch.stack([self.pool(half) / {scale} for half in pixels.chunk(2, -1)], 1)
+"""
+
+
+@pytest.mark.parametrize("edit", [{"pool": "amin"}, {"scale": 64.001}])
+def test_an_edited_stage_measures_again(train, tmp_path, monkeypatch, edit):
+    monkeypatch.setitem(sys.modules, "test_measuring", sys.modules[__name__])
+    for name, changes in (("before", {}), ("same", {}), ("after", edit)):
+        (file := tmp_path / f"{name}.py").write_text(EDITED.format(**{"pool": "mean", "scale": 64} | changes))
+        load_plugin(file)
+        run = train(name, "mine")
+        assert len(measured(tmp_path)) == (6 if changes else 3)
+    panels = avrcore.open_dataset(run.folder, "test")[3].panels[None]
+    np.testing.assert_allclose(avrcore.load(run.folder)(panels).detach()[0], scores(run)[3], atol=1e-5)
+
+
 def test_problems_can_still_be_drawn(train):
     run = train("run")
     pack, _ = scored_problems(run)[1]["test"]
@@ -102,6 +132,13 @@ def test_an_augmentation_that_needs_pixels_gets_them(train, tmp_path, capsys):
     train("run", train={"augment": ["flip"]})
     assert not measured(tmp_path)
     assert "the augmentation 'flip' changes the pixels" in capsys.readouterr().err
+
+
+def test_a_plugins_augmentation_may_move_measurements(train, tmp_path):
+    turn = moves_whole_panels(lambda panels, draws, format: panels.roll(1, 1))
+    registry().components["augmentation.turn"] = [Offer("test", turn)]
+    train("run", train={"unsafe_augment": ["turn"]})
+    assert len(measured(tmp_path)) == 3
 
 
 def test_a_stage_with_weights_is_cached_only_while_frozen_and_apart_for_other_weights(train, tmp_path):

@@ -48,6 +48,8 @@ def agrees(reason: Reason, tags: Tags) -> bool:
 def verdicts(run: str, problems: Iterable[tuple[torch.Tensor, Tags]]) -> Iterator[list[bool]]:
     """For each problem, whether each relation that is shown agrees."""
     model = avrcore.load(run)
+    if not model.encoder.channel_names:
+        sys.exit(f"{run}: its encoder names no numbers, so they match no rule. Name a run on `objects`.")
     for panels, tags in problems:
         with torch.no_grad():
             chosen = int(model(panels[None]).argmax())

@@ -3,7 +3,7 @@
 Each name loads on first use, so a dataset need not import torch.
 """
 
-lazy from avrcore.data.augment import Augmenter, reorder, warp
+lazy from avrcore.data.augment import Augmenter, moves_whole_panels, reorder, warp
 lazy from avrcore.data.feed import Feed
 lazy from avrcore.data.identity import ORIGINAL_SIZE
 lazy from avrcore.data.inspection import inspect
@@ -49,6 +49,7 @@ __all__ = [
     "export",
     "in_natural_order",
     "inspect",
+    "moves_whole_panels",
     "numbered_splits",
     "open_picture",
     "read_npz",

@@ -20,8 +20,13 @@ from avrcore.interfaces.network import Encoder, StagedEncoder
 from avrcore.registry import component
 
 DRAWS = 4
-REORDERINGS = ("shuffle_rows", "shuffle_supports")
-"""They move whole panels, and so can move measurements as well."""
+REORDERINGS: set[Callable[..., Tensor]] = set()
+
+
+def moves_whole_panels[T: Callable[..., Tensor]](augmentation: T) -> T:
+    """Declare that an augmentation only reorders panels, so that it can move cached measurements as well."""
+    REORDERINGS.add(augmentation)
+    return augmentation
 
 
 class Augmenter:
@@ -118,6 +123,7 @@ def _permutation(draws: Tensor) -> Tensor:
     return ((draws + torch.arange(count, device=draws.device) / count) % 1).argsort(dim=-1, stable=True)
 
 
+@moves_whole_panels
 def shuffle_rows(panels: Tensor, draws: Tensor, format: ProblemFormat) -> Tensor:
     """Put a matrix's complete rows in another order. It breaks rules that run down the columns."""
     if not isinstance(format, Matrix):
@@ -127,6 +133,7 @@ def shuffle_rows(panels: Tensor, draws: Tensor, format: ProblemFormat) -> Tensor
     return reorder(panels, (rows[..., None] * format.columns + columns).flatten(1))
 
 
+@moves_whole_panels
 def shuffle_supports(panels: Tensor, draws: Tensor, format: ProblemFormat) -> Tensor:
     """Shuffle the supports within each side."""
     if not isinstance(format, TwoSets):

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import inspect
 import math
 from collections.abc import Callable
 from functools import lru_cache
@@ -14,6 +15,8 @@ from avrcore.console import say
 from avrcore.data.augment import REORDERINGS
 from avrcore.data.pictures import Pixels
 from avrcore.interfaces.network import Encoder, StagedEncoder
+from avrcore.registering import code_hash
+from avrcore.registry import component
 from avrcore.settings import Recipe
 
 RECENT = 32
@@ -40,7 +43,8 @@ def measuring(recipe: Recipe, encoder: Encoder) -> Measuring | None:
         say(f"Note: {recipe.encoder} measures each panel anew every time, since {reason}.")
         return None
     stage = copy.deepcopy(encoder).cpu().eval()
-    key = hashlib.sha256(repr((type(stage).__module__, recipe.encoder.name, stage.first_stage_key)).encode())
+    code = code_hash(inspect.getfile(inspect.unwrap(stage.measure)), "measure")
+    key = hashlib.sha256(repr((recipe.encoder.name, stage.first_stage_key, code, _behaviour(stage))).encode())
     for tensor in stage.get_submodule(weights).state_dict().values() if weights else ():
         key.update(tensor.contiguous().numpy().tobytes())
 
@@ -60,12 +64,26 @@ def measuring(recipe: Recipe, encoder: Encoder) -> Measuring | None:
     return Measuring(key.hexdigest()[:12], stage.measured_bytes, measure_new if weights else measure)
 
 
+@torch.no_grad()
+def _behaviour(stage: StagedEncoder) -> tuple[object, ...]:
+    """What it makes of a test card. That shows edits to the helpers and constants of `measure`."""
+    side = stage.panel_shape[-1]
+    card = torch.randint(256, (1, *stage.panel_shape), generator=torch.Generator().manual_seed(0)).byte()
+    paper = torch.full_like(card, 255)
+    paper[..., side // 4 : side // 2, side // 8 : side // 2] = 40
+    measures = stage.measure(torch.cat([card, paper])).double().flatten().abs()
+    # Four digits hide the rounding that differs with the number of threads.
+    sums = [f"{measures @ torch.linspace(1, last, len(measures)).double():.4g}" for last in (1, 9)]
+    return stage.measured_shape, stage.measured_dtype, *sums
+
+
 def _obstacle(recipe: Recipe, encoder: StagedEncoder) -> str | None:
     objective, train = recipe.objective, recipe.train
     if objective.type.needs(objective.config, recipe.data.build().format).pixels:
         return f"{objective} works on the pixels"
     used = {*train.augment, *train.unsafe_augment, *recipe.eval.augment}
-    if redrawing := used - {*REORDERINGS, *encoder.reflections}:
+    used -= set(encoder.reflections)
+    if redrawing := {name for name in used if component("augmentation", name) not in REORDERINGS}:
         return f"the augmentation {min(redrawing)!r} changes the pixels"
     if encoder.measured_bytes > math.prod(encoder.panel_shape):
         return "its measurements would take more room than the pixels"

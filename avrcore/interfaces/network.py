@@ -69,7 +69,7 @@ class StagedEncoder(Encoder):
 
     @property
     def first_stage_key(self) -> object:
-        """All that `measure` depends on besides pixels and weights. Change it when that code changes."""
+        """The settings that `measure` depends on. Runs that differ only in others share their cache."""
         return self.config
 
     def measure(self, pixels: Tensor) -> Tensor:

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from avrcore import Misfit, ProblemFormat, TwoSets
-from avrcore.data import reorder, warp
+from avrcore.data import moves_whole_panels, reorder, warp
 
 
+@moves_whole_panels
 def redraw_queries(panels: Tensor, draws: Tensor, format: ProblemFormat) -> Tensor:
     """Shuffle each side together with its query, as the official loaders do in training.
 

@@ -202,7 +202,12 @@ class Invariants(Reasoner):
 
     @torch.no_grad()
     def reasons(self, features: Features, table: Tensor, option: int, names: Sequence[str]) -> list[Reason]:
+        # Marks are shown as present or absent, so the relation that is told must hold for those.
+        features = tuple(
+            maps.round() if index in self.lattices else maps for index, maps in enumerate(features)
+        )
         sequence, numbers = table[0, option, 0], self.numbers(features)[0].T
+        marked = "places of the shapes" if names else "learnt marks"
         if self.embed is not None or not names:
             names = [f"learnt number {index + 1}" for index in range(len(numbers))]
         equations = {each.equation: len(each.forms) for each in self.linear}
@@ -212,13 +217,13 @@ class Invariants(Reasoner):
         ]
         rows = self.matrix.rows
         for index in self.lattices:
-            side, marks = features[index].shape[-1], features[index][0].flatten(1).round()
+            side, marks = features[index].shape[-1], features[index][0].flatten(1)
             places = [
                 " ".join(str(cell + 1) for cell in each.nonzero()[:, 0].tolist()) for each in marks[sequence]
             ]
             moves = place_moves(*features[index].shape[-2:], turns=self.config.turns)
             shifts = dict.fromkeys(moves, len(sequence) - rows)
-            name = f"places of the shapes on a {side}×{side} grid"
+            name = f"{marked} on a {side}×{side} grid"
             subjects.append(
                 (name, marks.flatten(), places, equations | dict.fromkeys(self.laws, rows) | shifts)
             )

@@ -49,6 +49,12 @@ class Rings(StagedEncoder):
         marks: bool = True
         """Whether it also marks windows on grids, for the rules on places."""
 
+        def __attrs_post_init__(self) -> None:
+            if list(self.steps) != sorted(set(self.steps)):
+                raise ValueError(
+                    f"'steps' must rise from each scale to the next, as [2, 4, 6] does: {self.steps}"
+                )
+
     measured_dtype = torch.float16
     filters: Tensor
     kinds: Tensor
@@ -82,8 +88,7 @@ class Rings(StagedEncoder):
 
         # Every other window of a scale tiles the picture. All of the finest are needed to follow lines.
         tilings = [(scale, 2) for scale, count in enumerate(config.steps) if count > 3]
-        finest = [(len(config.steps) - 1, 1)] if config.steps[-1] > 2 else []
-        self.grids = tilings + finest if config.marks else []
+        self.grids = [*tilings, (len(config.steps) - 1, 1)] if config.marks else []
         sides = [len(range(0, config.steps[scale] - 1, stride)) for scale, stride in self.grids]
         self.parts = [starts.shape[1], config.traits, config.counts, len(self.grids)]
         self.heads = nn.Linear(width, sum(self.parts))

@@ -54,8 +54,14 @@ def test_the_marks_of_every_window_turn_with_the_picture(steps):
 
 
 @pytest.mark.parametrize(
-    "config", [{"steps": (2, 2)}, {"steps": (3, 5, 7, 12)}, {"marks": False}, {"known_groups": False}]
+    "config", [{"steps": (2, 3)}, {"steps": (3, 5, 7, 12)}, {"marks": False}, {"known_groups": False}]
 )
 def test_its_maps_have_the_declared_shapes(config):
     rings = encoder(channels=3, size=50, **config)
     assert tuple(maps.shape[1:] for maps in rings(torch.zeros(2, 3, 50, 50))) == rings.shapes
+
+
+@pytest.mark.parametrize("steps", [(6, 4, 2), (2, 2)])
+def test_steps_that_do_not_rise_are_refused(steps):
+    with pytest.raises(ValueError, match="must rise"):
+        Rings.Config(steps=steps)

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from avrcore import Matrix
-from avrcore.data import reorder
+from avrcore.data import moves_whole_panels, reorder
 
 
+@moves_whole_panels
 def swap_axes(panels: Tensor, draws: Tensor, format: Matrix) -> Tensor:
     """Turn the rows of half the matrices into columns. Each panel stays as it is."""
     cells = torch.arange(format.context, device=panels.device)
